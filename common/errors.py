@@ -1,0 +1,20 @@
+"""The one exception that is shown to users without a traceback."""
+
+from collections.abc import Sequence
+
+
+class InputError(ValueError):
+    """A file, table or option cannot be used. The message says which, why, and what to do."""
+
+
+def refuse_all(heading: str, problems: Sequence[str]) -> None:
+    """Raise one error that lists every problem, if there are any."""
+    if problems:
+        raise InputError("\n  ".join([heading, *problems]))
+
+
+def find_input_error(error: BaseException | None) -> InputError | None:
+    """The InputError behind `error`. MONAI wraps whatever a config item or a transform raises."""
+    while error is not None and not isinstance(error, InputError):
+        error = error.__cause__
+    return error
