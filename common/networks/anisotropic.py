@@ -1,0 +1,48 @@
+"""Nodule classification with 3D anisotropic convolutions and crop/non-local pooling (Sun et al.)."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from common.networks.layers.anisotropic_conv import AnisotropicConv, conv_unit
+from common.networks.layers.crop_nonlocal_pool import CropNonLocalPool
+
+
+class AnisotropicNet(nn.Module):
+    """(N, in_channels, slices, rows, columns) to logits.
+
+    A 7x7x1 and 1x1x7 stem that halves the rows and columns; three groups of 3x3x1 and 1x1x3; then a pooling
+    and a group for each further width; global average pooling and a linear layer.
+
+    Args:
+        anisotropic: factorised kernels; otherwise full 3D ones (ablation A).
+        crop_nonlocal: crop/non-local pooling; otherwise max pooling (ablations A and B).
+    """
+
+    def __init__(
+        self,
+        in_channels: int = 1,
+        num_classes: int = 2,
+        widths: Sequence[int] = (24, 48, 96),
+        anisotropic: bool = True,
+        crop_nonlocal: bool = True,
+    ) -> None:
+        super().__init__()
+
+        def group(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Module:
+            if anisotropic:
+                return AnisotropicConv(inputs, outputs, kernel, stride)
+            return conv_unit(inputs, outputs, (kernel, kernel, kernel), (1, stride, stride))
+
+        channels = widths[0]
+        layers = [group(in_channels, channels, 7, 2), *(group(channels, channels) for _ in range(3))]
+        for width in widths[1:]:
+            layers.append(CropNonLocalPool(channels) if crop_nonlocal else nn.MaxPool3d(2, ceil_mode=True))
+            layers.append(group(2 * channels if crop_nonlocal else channels, width))
+            channels = width
+        self.features = nn.Sequential(*layers)
+        self.head = nn.Linear(channels, num_classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.features(x.to(memory_format=torch.channels_last_3d)).mean((2, 3, 4)))

@@ -1,0 +1,43 @@
+"""What every bundle ships: a network together with its calibration and operating threshold."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+
+class Classifier(nn.Module):
+    """Any network that gives (N, num_classes) logits, made to give calibrated ones. It is built in eval mode.
+
+    In eval mode the logits are averaged over mirror images, then scaled and shifted: their softmax is the
+    probability. In training mode they are the backbone's own.
+
+    Args:
+        mirrors: the views to average besides the input, each as the spatial axes to flip (0 is the first).
+    """
+
+    scale: Tensor
+    shift: Tensor
+    threshold: Tensor
+    mirrors: list[list[int]]
+
+    def __init__(self, backbone: nn.Module, num_classes: int = 2, mirrors: Sequence[Sequence[int]] = ()) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.mirrors = [[axis + 2 for axis in axes] for axes in mirrors]
+        self.register_buffer("scale", torch.ones(()))
+        self.register_buffer("shift", torch.zeros(num_classes))
+        self.register_buffer("threshold", torch.full((), 0.5))
+        self.eval()
+
+    def forward(self, image: Tensor) -> Tensor:
+        if self.training:
+            return self.backbone(image)
+        return self.uncalibrated(image) * self.scale + self.shift
+
+    def uncalibrated(self, image: Tensor) -> Tensor:
+        """The mean of the backbone's logits over all views."""
+        views = [image]
+        for axes in self.mirrors:
+            views.append(image.flip(axes))
+        return self.backbone(torch.cat(views)).unflatten(0, (len(views), -1)).mean(0)

@@ -1,0 +1,56 @@
+"""A CNN whose last layer gives way to an L1/L2-regularised extreme learning machine (Liang et al.)."""
+
+import torch
+from torch import Tensor, nn
+
+from common.networks.layers.elm import ELM
+
+
+class LeNetTrunk(nn.Sequential):
+    """(N, 1, 64, 64) to (N, out_features): 32 kernels of 3x3 at stride 2, then convolutions and 2x2 max pools.
+
+    Args:
+        depth: 3x3 convolutions before each of the three pools.
+        batch_norm: after each convolution. The paper has none.
+    """
+
+    def __init__(self, out_features: int = 2048, depth: int = 1, batch_norm: bool = False, dropout: float = 0) -> None:
+        layers: list[nn.Module] = []
+        channels = 1
+        for width in (32, 64, 128):
+            for _ in range(depth):
+                layers.append(nn.Conv2d(channels, width, 3, 1 if layers else 2, 1, bias=not batch_norm))
+                layers += [nn.BatchNorm2d(width)] if batch_norm else []
+                layers.append(nn.ReLU(inplace=True))
+                channels = width
+            layers.append(nn.MaxPool2d(2))
+        super().__init__(*layers, nn.Flatten(), nn.Dropout(dropout), nn.Linear(channels * 16, out_features), nn.ReLU())
+
+
+class CnnElm(nn.Module):
+    """(N, 1, H, W) to logits: from the ordinary head while training or before the ELM is fitted, else from the ELM.
+
+    Args:
+        trunk: any module that gives (N, features).
+        hidden: the number of random units.
+        activation: "hardlim", "sigmoid", "sine" or "relu".
+    """
+
+    def __init__(
+        self,
+        trunk: nn.Module | None = None,
+        features: int = 2048,
+        num_classes: int = 2,
+        hidden: int = 5000,
+        activation: str = "hardlim",
+    ) -> None:
+        super().__init__()
+        self.trunk = LeNetTrunk(features) if trunk is None else trunk
+        self.head = nn.Linear(features, num_classes)
+        self.elm = ELM(features, num_classes, hidden, activation)
+
+    def forward(self, x: Tensor) -> Tensor:
+        features = self.trunk(x.contiguous(memory_format=torch.channels_last))
+        if self.training:
+            return self.head(features)
+        return torch.where(self.elm.fits > 0, self.elm(features), self.head(features))

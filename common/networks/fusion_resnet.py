@@ -1,0 +1,66 @@
+"""The retinopathy paper's ResNet-50: a three-convolution stem, CBAM, and cross-layer fusion."""
+
+from collections import OrderedDict
+from typing import Any
+
+import torch
+from monai.utils import look_up_option
+from torch import Tensor, nn
+
+from common.networks.layers.cross_layer_fusion import CrossLayerFusion
+from common.networks.layers.image_attention import ATTENTION
+from common.networks.resnet import imagenet_resnet
+
+
+def _deep_stem() -> nn.Sequential:
+    return nn.Sequential(
+        nn.Conv2d(3, 32, 3, 2, 1, bias=False),
+        nn.BatchNorm2d(32),
+        nn.ReLU(inplace=True),
+        nn.Conv2d(32, 32, 3, 1, 1, bias=False),
+        nn.BatchNorm2d(32),
+        nn.ReLU(inplace=True),
+        nn.Conv2d(32, 64, 3, 1, 1, bias=False),
+    )
+
+
+class FusionResNet(nn.Module):
+    """(N, 3, H, W) to logits. `deep_stem=False, attention="none", scales=1` is plain ResNet-50.
+
+    Args:
+        deep_stem: three 3x3 convolutions in place of the 7x7.
+        attention: "cbam", "se", "eca", "nam" or "none"; before the max pool and before the classifier.
+        scales: S, the number of parts in cross-layer fusion. 1 keeps the plain 3x3 convolution.
+    """
+
+    def __init__(self, num_classes: int = 5, deep_stem: bool = True, attention: str = "cbam", scales: int = 4) -> None:
+        super().__init__()
+        attend = look_up_option(attention, ATTENTION)
+        resnet: Any = imagenet_resnet(50)
+        stem = OrderedDict(
+            conv1=_deep_stem() if deep_stem else resnet.conv1,
+            bn1=resnet.bn1,
+            act=resnet.act,
+            attention=attend(64),
+            maxpool=resnet.maxpool,
+        )
+        stages = OrderedDict((name, getattr(resnet, name)) for name in ("layer1", "layer2", "layer3", "layer4"))
+        if scales != 1:
+            for stage in stages.values():
+                for block in stage:
+                    block.conv2 = CrossLayerFusion(block.conv2.in_channels, scales, block.conv2.stride[0])
+        self.trunk = nn.Sequential(stem | stages)
+        self.attention = attend(2048)
+        self.head = nn.Linear(2048, num_classes)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.embed(x))
+
+    def embed(self, x: Tensor) -> Tensor:
+        """The (N, 2048) features that the head reads."""
+        return self.attention(self.trunk(x.contiguous(memory_format=torch.channels_last))).mean((2, 3))
+
+    def blocks(self) -> list[nn.Module]:
+        """The stem and the 16 bottlenecks. Their outputs have the same shapes whatever the switches."""
+        parts: list[Any] = list(self.trunk)
+        return [nn.Sequential(*parts[:5]), *(block for stage in parts[5:] for block in stage)]

@@ -1,0 +1,1 @@
+"""The papers' own layers, one to a file."""
