@@ -1,0 +1,1 @@
+"""Built-in samples, and the demo that scores them."""

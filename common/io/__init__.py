@@ -1,0 +1,1 @@
+"""Files to arrays with geometry: CT volumes, 2D images and tables."""

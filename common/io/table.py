@@ -1,0 +1,147 @@
+"""Tables as people save them, in; tables that are safe in a spreadsheet, out."""
+
+import csv
+import io
+import itertools
+import re
+import zipfile
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+
+from common.errors import InputError
+from common.io.files import written_aside
+
+MAX_ROWS = 1_000_000
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
+_HEADER_WITHIN_ROWS = 50
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Row:
+    """`line` counts from 1, as a spreadsheet does. `problem` is set when the cells do not fit the header."""
+
+    line: int
+    cells: dict[str, str]
+    problem: str = ""
+
+
+@dataclass(frozen=True)
+class Table:
+    """Every cell is text. `decimal_comma` says that a comma in a number can only be a decimal mark."""
+
+    columns: list[str]
+    rows: list[Row]
+    decimal_comma: bool = False
+
+
+def column_key(name: str) -> str:
+    """What is left of a header without its case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
+def read_table(path: Path, required: str, known: Sequence[str] = ()) -> Table:
+    """Read a CSV (comma, semicolon, tab or bar) or the first sheet of an xlsx file.
+
+    The header is the first row that names the `required` column. Headers that match `required` or one of `known`
+    take that spelling; the others keep theirs. Empty rows, and repeats of the header, are skipped.
+    """
+    separator, lines = ("", _sheet_lines(path)) if path.suffix.lower() == ".xlsx" else _text_lines(path, required)
+    start = _header_index([cells for _, cells in lines], required)
+    if start is None:
+        first = next((cells for _, cells in lines if any(cells)), ["nothing"])
+        raise InputError(f"{path}: no row names a column '{required}' (the first holds {', '.join(first)[:200]}).")
+    header = lines[start][1]
+    body = [(line, cells) for line, cells in lines[start + 1 :] if any(cells) and cells != header]
+    spelling = {column_key(name): name for name in (required, *known)}
+    names = {
+        i: spelling.get(column_key(name), name or f"column_{i + 1}")
+        for i, name in enumerate(header)
+        if name or any(any(cells[i : i + 1]) for _, cells in body)
+    }
+    columns = list(names.values())
+    if repeated := sorted({name for name in columns if columns.count(name) > 1}):
+        raise InputError(f"{path}: more than one column is called {', '.join(repeated)}. Rename or remove one.")
+    rows = []
+    for line, cells in body:
+        surplus = f"has {len(cells)} cells under {len(header)} headers; quote any value that holds '{separator}'."
+        named = {name: cells[i] if i < len(cells) else "" for i, name in names.items()}
+        rows.append(Row(line, named, surplus if any(cells[len(header) :]) else ""))
+    return Table(columns, rows, decimal_comma=separator == ";")
+
+
+def _header_index(rows: Iterable[list[str]], required: str) -> int | None:
+    first_rows = itertools.islice(rows, _HEADER_WITHIN_ROWS)
+    return next((i for i, cells in enumerate(first_rows) if column_key(required) in map(column_key, cells)), None)
+
+
+def _limited(path: Path, lines: Iterable[tuple[int, list[str]]]) -> list[tuple[int, list[str]]]:
+    kept = list(itertools.islice(lines, MAX_ROWS + _HEADER_WITHIN_ROWS))
+    if len(kept) > MAX_ROWS + 1:
+        raise InputError(f"{path}: has more than the limit of {MAX_ROWS:,} rows. Split the table.")
+    return kept
+
+
+def _text_lines(path: Path, required: str) -> tuple[str, list[tuple[int, list[str]]]]:
+    try:
+        text = path.read_text("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: is not UTF-8 text. Save it as 'CSV UTF-8' or as xlsx.") from error
+
+    def parse(separator: str, strict: bool = False) -> Any:
+        return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+
+    try:
+        separator = next((s for s in ",;\t|" if _header_index(parse(s), required) is not None), ",")
+        reader = parse(separator, strict=True)
+        return separator, _limited(path, ((reader.line_num, [c.strip() for c in cells]) for cells in reader))
+    except csv.Error as error:
+        raise InputError(f"{path}: its quotation marks do not pair up ({error}). Save it again as CSV.") from error
+
+
+def _sheet_lines(path: Path) -> list[tuple[int, list[str]]]:
+    def text(cell: Any) -> str:
+        if cell.value is None:
+            return ""
+        if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format or ""):
+            return str(cell.value).zfill(len(cell.number_format))  # an id shown with leading zeros
+        return str(cell.value).strip()
+
+    try:
+        with path.open("rb") as file:
+            sheet = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
+            return _limited(path, enumerate(([text(cell) for cell in row] for row in sheet.iter_rows()), 1))
+    except (zipfile.BadZipFile, KeyError) as error:
+        raise InputError(f"{path}: is not a whole xlsx file. Save it again.") from error
+
+
+def parse_number(text: str, decimal_comma: bool = False) -> float:
+    """A finite number with a decimal point or comma. Raises ValueError, with the reason, for anything else."""
+    plain = text.replace("\N{MINUS SIGN}", "-")
+    if not _NUMBER.fullmatch(plain) or abs(value := float(plain.replace(",", "."))) == float("inf"):
+        raise ValueError(f"'{text}' is not a number" if text else "it is blank")
+    if not decimal_comma and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", plain):
+        raise ValueError(f"the comma in '{text}' could mark decimals or thousands; write it with a point")
+    return value
+
+
+def _inert(value: Any) -> Any:
+    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if is_formula and not _NUMBER.fullmatch(value) else value
+
+
+def as_typed(cell: str) -> str:
+    """A cell without the apostrophe that `write_table` puts before text that looks like a formula."""
+    return cell[1:] if cell.startswith("'") and _inert(cell[1:]) == cell else cell
+
+
+def write_table(path: Path, columns: Sequence[str], rows: Iterable[dict[str, Any]]) -> None:
+    """Write a CSV whole or not at all. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    with written_aside(path) as temporary, temporary.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(map(_inert, columns))
+        writer.writerows([_inert(row.get(column, "")) for column in columns] for row in rows)

@@ -1,0 +1,62 @@
+"""A CT volume with its geometry, whatever file it came from."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from common.errors import InputError
+
+MAX_VOXELS = 2_200_000_000  # 2000 slices of 1024 x 1024
+Box = tuple[slice, ...]
+
+
+@dataclass(frozen=True)
+class Volume:
+    """Voxels are indexed (i, j, k) as ITK and 3D Slicer index them.
+
+    Attributes:
+        index_to_lps: 4x4, from a voxel's index to its centre in LPS millimetres. Sheared under gantry tilt.
+        read_hu: gives a box of voxels in Hounsfield units, decoding no more than it must.
+        slice_files: for DICOM, the file that holds each k.
+    """
+
+    path: Path
+    shape: tuple[int, ...]
+    index_to_lps: np.ndarray
+    read_hu: Callable[[Box], np.ndarray]
+    slice_files: tuple[Path, ...] = ()
+
+    @property
+    def spacing_mm(self) -> np.ndarray:
+        return np.linalg.norm(self.index_to_lps[:3, :3], axis=0)
+
+    def to_index(self, point_lps_mm: np.ndarray) -> np.ndarray:
+        return np.linalg.solve(self.index_to_lps, [*point_lps_mm, 1.0])[:3]
+
+    def to_lps(self, index: np.ndarray) -> np.ndarray:
+        return (self.index_to_lps @ [*index, 1.0])[:3]
+
+    def holds(self, point_lps_mm: np.ndarray) -> bool:
+        index = self.to_index(point_lps_mm)
+        return bool(np.all((index >= -0.501) & (index <= np.array(self.shape) - 0.499)))
+
+    def axes(self) -> tuple[int, int, int]:
+        """Which of (i, j, k) runs across slices, along rows (front to back) and along columns (right to left).
+
+        The slice axis is the one nearest head to foot, unless another is much coarser than both others, as in a
+        coronal or sagittal series. The order of the axes in the file plays no part.
+        """
+        spacing = self.spacing_mm
+        cosines = np.abs(self.index_to_lps[:3, :3] / spacing)
+        coarse = spacing.max() > 1.5 * np.median(spacing)
+        across = int(spacing.argmax() if coarse else cosines[2].argmax())
+        rows, columns = sorted({0, 1, 2} - {across}, key=lambda axis: cosines[0, axis] - cosines[2, axis])
+        return across, rows, columns
+
+
+def check_voxel_count(path: Path, shape: tuple[int, ...]) -> None:
+    if np.prod(shape, dtype=float) > MAX_VOXELS:
+        size = "x".join(map(str, shape))
+        raise InputError(f"{path}: {size} voxels is above the limit of {MAX_VOXELS:,}. Crop the scan to the chest.")

@@ -1,0 +1,90 @@
+"""Small synthetic files of known content."""
+
+import csv
+import itertools
+
+import cv2
+import nibabel as nib
+import numpy as np
+from PIL import Image
+from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom.uid import ExplicitVRLittleEndian, SecondaryCaptureImageStorage, generate_uid
+from skimage import data
+
+from common.demo.mammogram import synthetic_mammogram
+
+AXIS_ORDERS = list(itertools.product(itertools.permutations(range(3)), itertools.product((1, -1), repeat=3)))
+
+
+def write_nifti(path, hu, index_to_lps, order=(0, 1, 2), signs=(1, 1, 1)):
+    """With the axes stored in another order or direction."""
+    image = nib.Nifti1Image(hu, np.diag([-1, -1, 1, 1]) @ index_to_lps)
+    nib.save(image.as_reoriented(np.column_stack([order, signs])), path)
+    return path
+
+
+def write_csv(path, rows):
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+    return path
+
+
+def read_csv(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def dicom_image(pixels, modality="MG", photometric="MONOCHROME2", bits=12, **tags):
+    image = Dataset()
+    image.file_meta = FileMetaDataset()
+    image.file_meta.TransferSyntaxUID = ExplicitVRLittleEndian
+    image.SOPClassUID, image.Modality = SecondaryCaptureImageStorage, modality
+    image.SOPInstanceUID, image.SeriesInstanceUID, image.StudyInstanceUID = (generate_uid() for _ in range(3))
+    image.Rows, image.Columns = pixels.shape[:2]
+    image.SamplesPerPixel, image.PhotometricInterpretation = (3 if pixels.ndim == 3 else 1), photometric
+    if pixels.ndim == 3:
+        image.PlanarConfiguration = 0
+    image.BitsAllocated, image.BitsStored, image.HighBit = 8 * pixels.itemsize, bits, bits - 1
+    image.PixelRepresentation = int(pixels.dtype.kind == "i")
+    image.PixelData = pixels.tobytes()
+    for keyword, value in tags.items():
+        setattr(image, keyword, value)
+    return image
+
+
+def ball(radius_mm, seed=0, shape=(48, 48, 12), spacing=(0.8, 0.8, 1.5)):
+    """A solid ball in noisy lung, centred on the origin, with its index_to_lps."""
+    affine = np.diag([*spacing, 1.0])
+    affine[:3, 3] = -(np.array(shape) - 1) / 2 * spacing
+    x, y, z = np.ix_(*(affine[a, 3] + spacing[a] * np.arange(shape[a]) for a in range(3)))
+    hu = -850 + 880 * (x**2 + y**2 + z**2 < radius_mm**2) + np.random.default_rng(seed).normal(0, 25, shape)
+    return hu.astype(np.int16), affine
+
+
+def retina(side=320):
+    return cv2.resize(data.retina(), (side, side), interpolation=cv2.INTER_AREA)
+
+
+def labelled_set(folder, kind, count=12, seed=0):
+    """A manifest of `count` patients, with a split column, whose classes are easy to tell apart."""
+    folder.mkdir(parents=True, exist_ok=True)
+    rows, random, eye = [], np.random.default_rng(seed), retina() if kind == "retinopathy" else None
+    for i in range(count):
+        label, row = i % 2, {}
+        if kind == "retinopathy":
+            name, pixels, label = f"{i}.png", np.rot90(eye, i).copy(), 3 * label
+            for centre in random.integers(90, 230, (1 + 8 * label, 2)):
+                cv2.circle(pixels, centre.tolist(), 3, (250, 220, 120), -1)
+            Image.fromarray(pixels).save(folder / name)
+        elif kind == "mammogram":
+            name = f"{i}.png"
+            Image.fromarray(synthetic_mammogram(bool(label), seed * 1000 + i)).save(folder / name)
+        else:
+            name, radius = f"{i}.nii.gz", 2.5 + 6 * label + random.random()
+            write_nifti(folder / name, *ball(radius, seed * 1000 + i))
+            row = {"coordX": 0, "coordY": 0, "coordZ": 0, "diameter_mm": round(2 * radius, 1)}
+        side = "test" if i < 2 else "validation" if i < 6 else "train"
+        rows.append({"image": name, "patient_id": f"s{seed}p{i}", "label": label, "split": side, **row})
+    return write_csv(folder / "labels.csv", rows)
