@@ -1,0 +1,1 @@
+"""From a public data set, as it is distributed, to a manifest."""

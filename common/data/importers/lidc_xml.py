@@ -1,0 +1,151 @@
+"""The readers' marks in LIDC-IDRI's XML files, and their grouping into nodules."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+from scipy.spatial.distance import pdist
+
+from common.data.importers.imported import Imported
+from common.errors import InputError
+from common.io.files import files_under
+from common.io.volume import Volume
+
+LABEL_RULES = ("mean", "median", "uncertain-malignant")
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A reader's outline on one slice: `pixels` is (points, 2), as (column, row)."""
+
+    z_mm: float
+    pixels: np.ndarray
+
+
+@dataclass(frozen=True)
+class Mark:
+    """One reader's rated nodule of 3 mm or more."""
+
+    reader: int
+    rating: int
+    outlines: tuple[Outline, ...]
+
+
+@dataclass(frozen=True)
+class Nodule:
+    centre_lps_mm: np.ndarray
+    diameter_mm: float
+    ratings: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One XML file. `unrated` counts its marks below 3 mm, which have no ratings."""
+
+    path: Path
+    marks: tuple[Mark, ...]
+    unrated: int
+
+
+def read_all_xml(folder: Path, imported: Imported) -> dict[str, Reading]:
+    """Each series' reading, by its UID. Of two files for one series, the later in name order is used."""
+    readings: dict[str, Reading] = {}
+    for path in (path for path in files_under(folder) if path.suffix.lower() == ".xml"):
+        try:
+            root = ElementTree.parse(path).getroot()
+            uid = (root.findtext("{*}ResponseHeader/{*}SeriesInstanceUid") or "").strip()
+            if not uid or not root.tag.endswith("LidcReadMessage"):
+                imported.left_out.append((str(path), "not a reading of a CT"))
+                continue
+            reading = _reading(path, root)
+        except (ElementTree.ParseError, ValueError) as error:
+            imported.left_out.append((str(path), f"damaged XML ({error})"))
+            continue
+        if uid in readings:
+            imported.left_out.append((str(readings[uid].path), f"{path} covers the same series"))
+        readings[uid] = reading
+    return readings
+
+
+def _reading(path: Path, root: ElementTree.Element) -> Reading:
+    marks, unrated = [], 0
+    for reader, session in enumerate(root.findall("{*}readingSession")):
+        for nodule in session.findall("{*}unblindedReadNodule"):
+            rating = int((nodule.findtext("{*}characteristics/{*}malignancy") or "").strip() or 0)
+            outlines = tuple(
+                Outline(
+                    float(roi.findtext("{*}imageZposition", "")),
+                    np.array(
+                        [
+                            [float(edge.findtext(f"{{*}}{a}Coord", "")) for a in "xy"]
+                            for edge in roi.findall("{*}edgeMap")
+                        ]
+                    ),
+                )
+                for roi in nodule.findall("{*}roi")
+                if roi.findtext("{*}inclusion", "TRUE").strip().upper() == "TRUE" and roi.find("{*}edgeMap") is not None
+            )
+            if 1 <= rating <= 5 and outlines:
+                marks.append(Mark(reader, rating, outlines))
+            else:
+                unrated += 1
+    return Reading(path, tuple(marks), unrated)
+
+
+def group_marks(marks: Sequence[Mark], volume: Volume) -> list[Nodule]:
+    """Marks are one nodule when their centres are closer than the sum of their radii, nearest pairs first.
+
+    Two marks of one reader are never joined. A mark's centre is the mean of its outlines' points, and its diameter
+    its longest chord in any slice. A nodule has the means of its marks'.
+    """
+    points = [[_in_patient(outline, volume) for outline in mark.outlines] for mark in marks]
+    centres = np.array([np.vstack(own).mean(0) for own in points])
+    diameters = np.array([max(pdist(outline).max(initial=0) for outline in own) for own in points])
+    pairs = sorted((float(np.linalg.norm(centres[a] - centres[b])), a, b) for a in range(len(marks)) for b in range(a))
+    owner = list(range(len(marks)))
+    for distance, a, b in pairs:
+        readers_a, readers_b = ({marks[i].reader for i, o in enumerate(owner) if o == owner[m]} for m in (a, b))
+        if distance < (diameters[a] + diameters[b]) / 2 and not readers_a & readers_b:
+            owner = [owner[b] if o == owner[a] else o for o in owner]
+    groups = defaultdict(list)
+    for index, group in enumerate(owner):
+        groups[group].append(index)
+    nodules = [
+        Nodule(centres[own].mean(0), float(diameters[own].mean()), tuple(marks[i].rating for i in own))
+        for own in groups.values()
+    ]
+    return sorted(nodules, key=lambda nodule: tuple(nodule.centre_lps_mm[::-1]))
+
+
+def _in_patient(outline: Outline, volume: Volume) -> np.ndarray:
+    affine = volume.index_to_lps
+    k = (outline.z_mm - affine[2, 3]) / affine[2, 2] if abs(affine[2, 2]) > 1e-6 else np.inf
+    if not -0.5 <= k <= volume.shape[2] - 0.5:
+        raise InputError(f"a mark at z = {outline.z_mm:g} mm is outside the scan")
+    return outline.pixels @ affine[:3, :2].T + affine[:3, 2] * k + affine[:3, 3]
+
+
+def check_label_rule(rule: str) -> None:
+    if rule not in LABEL_RULES:
+        raise InputError(f"The label rule '{rule}' is not one of {', '.join(LABEL_RULES)}.")
+
+
+def nodule_row(
+    image: Path, patient: str, name: str, nodule: Nodule, rule: str, extra: dict[str, str]
+) -> dict[str, object]:
+    """The label is 1 above a rating of 3, 0 below it, and at 3 blank, or 1 under "uncertain-malignant"."""
+    rating = np.median(nodule.ratings) if rule == "median" else np.mean(nodule.ratings)
+    uncertain = 1 if rule == "uncertain-malignant" else ""
+    return {
+        "image": image,
+        "nodule_id": name,
+        "patient_id": patient,
+        **{f"coord{axis}": round(float(mm), 2) for axis, mm in zip("XYZ", nodule.centre_lps_mm, strict=True)},
+        "diameter_mm": round(nodule.diameter_mm, 2),
+        "malignancy_ratings": " ".join(map(str, nodule.ratings)),
+        "label": uncertain if rating == 3 else int(rating > 3),
+        **extra,
+    }

@@ -1,0 +1,88 @@
+"""LUNA16: subset folders of MetaImage scans and annotations.csv, with the ratings from LIDC's XML."""
+
+import re
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from common.data.importers.imported import Imported, the_file
+from common.data.importers.lidc_xml import Nodule, check_label_rule, group_marks, nodule_row, read_all_xml
+from common.errors import InputError
+from common.io.files import files_under
+from common.io.table import parse_number, read_table
+from common.io.volume_file import read_volume_file
+
+_COLUMNS = ("coordX", "coordY", "coordZ", "diameter_mm")
+
+
+def import_luna16(
+    folder: Path, xml: Path | None = None, min_readers: int = 1, label_rule: str = "mean", patients: Path | None = None
+) -> Imported:
+    """`patients` is a table of `Series UID` and `Subject ID`, as TCIA's metadata.csv is: LUNA16 names no patients."""
+    check_label_rule(label_rule)
+    imported = Imported()
+    annotations = _annotations(the_file(folder, "annotations.csv"), imported)
+    readings = read_all_xml(xml or folder, imported)
+    if not readings:
+        raise InputError(
+            f"{xml or folder}: holds no LIDC XML, and LUNA16 has no ratings of its own. Pass --xml FOLDER."
+        )
+    # The lung masks have the scans' names, so only the subset folders are searched.
+    scans = {p.stem: p for p in files_under(folder) if p.suffix == ".mhd" and re.fullmatch(r"subset\d+", p.parent.name)}
+    names = _patient_names(patients, imported)
+    for uid, listed in tqdm(annotations.items(), desc="Importing", unit="scan", disable=None):
+        try:
+            if uid not in scans or uid not in readings:
+                raise InputError("no XML for this series" if uid in scans else "its scan is in no subset folder")
+            rated = group_marks(readings[uid].marks, read_volume_file(scans[uid]))
+        except InputError as error:
+            imported.left_out.append((f"{uid} ({len(listed)} nodules)", str(error)))
+            continue
+        extra = {"luna16_subset": scans[uid].parent.name.removeprefix("subset"), "seriesuid": uid}
+        for number, nodule in enumerate(listed, 1):
+            name, ratings = f"{uid}_n{number:02d}", _ratings_at(nodule, rated)
+            if not ratings:
+                imported.left_out.append((name, "no reader's mark lies there"))
+            elif len(ratings) < min_readers:
+                imported.left_out.append((name, f"rated by {len(ratings)} of the {min_readers} readers needed"))
+            else:
+                nodule = replace(nodule, ratings=ratings)
+                imported.rows.append(nodule_row(scans[uid], names.get(uid, uid), name, nodule, label_rule, extra))
+    return imported
+
+
+def _annotations(path: Path, imported: Imported) -> dict[str, list[Nodule]]:
+    table = read_table(path, "seriesuid", _COLUMNS)
+    nodules = defaultdict(list)
+    for row in table.rows:
+        try:
+            if row.problem:
+                raise ValueError(row.problem)
+            *centre, diameter = (parse_number(row.cells.get(column, ""), table.decimal_comma) for column in _COLUMNS)
+        except ValueError as error:
+            imported.left_out.append((f"{path.name} row {row.line}", f"no usable {', '.join(_COLUMNS)}: {error}"))
+        else:
+            nodules[row.cells["seriesuid"]].append(Nodule(np.array(centre), diameter, ()))
+    return nodules
+
+
+def _patient_names(path: Path | None, imported: Imported) -> dict[str, str]:
+    if path is None:
+        imported.notes.append(
+            "Each scan stands as its own patient. Pass --patients with TCIA's metadata.csv, so that a patient's scans "
+            "stay together and `evaluate` recognises the patients that the shipped weights have seen."
+        )
+        return {}
+    table = read_table(path, "Series UID", ["Subject ID"])
+    if "Subject ID" not in table.columns:
+        raise InputError(f"{path}: has no column 'Subject ID'.")
+    return {row.cells["Series UID"]: row.cells["Subject ID"] for row in table.rows}
+
+
+def _ratings_at(listed: Nodule, rated: list[Nodule]) -> tuple[int, ...]:
+    """The ratings of the nearest nodule that overlaps the listed one."""
+    near = [(float(np.linalg.norm(n.centre_lps_mm - listed.centre_lps_mm)), n.diameter_mm, n.ratings) for n in rated]
+    return next((ratings for mm, size, ratings in sorted(near) if mm < (size + listed.diameter_mm) / 2), ())

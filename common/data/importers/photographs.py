@@ -1,0 +1,122 @@
+"""Data sets of 2D images: APTOS 2019, INbreast, and one folder a class."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from common.data.importers.imported import Imported, the_file
+from common.data.importers.repeats import group_repeats
+from common.data.sources import images_under
+from common.errors import InputError
+from common.io.files import files_under
+from common.io.table import Row, Table, read_table
+
+_INBREAST_NAME = re.compile(r"(\d+)_([0-9a-f]+)_MG_([LR])_([A-Z]+)", re.IGNORECASE)
+
+
+def _read(path: Path, key: str, label: str) -> Table:
+    table = read_table(path, key, [label])
+    if label not in table.columns:
+        raise InputError(f"{path}: has no column '{label}'; found {', '.join(table.columns)}.")
+    return table
+
+
+def _join(
+    table: Table, key: str, label: str, images: dict[str, list[Path]], imported: Imported
+) -> list[tuple[Row, Path]]:
+    """Each row with its one image. What has no partner, or more than one, is left out."""
+    rows = defaultdict(list)
+    for row in table.rows:
+        rows[re.sub(r"[.,]0$", "", row.cells[key]).casefold()].append(row)
+    joined = []
+    for name, (row, *again) in rows.items():
+        files = images.get(name, [])
+        if row.problem or len(files) != 1:
+            reason = row.problem or (f"{len(files)} images have this name" if files else "its image is missing")
+            imported.left_out.append((f"row {row.line} ({name})", reason))
+        elif any(other.cells[label] != row.cells[label] for other in again):
+            imported.left_out.append((f"row {row.line} ({name})", "listed again with another label"))
+        else:
+            joined.append((row, files[0]))
+            imported.left_out += [(f"row {other.line} ({name})", f"repeats row {row.line}") for other in again]
+    if unlisted := [files[0].name for name, files in images.items() if name not in rows]:
+        imported.left_out.append((f"{len(unlisted)} images, such as {unlisted[0]}", "not in the table"))
+    return joined
+
+
+def import_aptos(folder: Path) -> Imported:
+    imported, images = Imported(), defaultdict(list)
+    for path in images_under(folder):
+        images[path.stem.casefold()].append(path)
+    table = _read(the_file(folder, "train.csv"), "id_code", "diagnosis")
+    for row, image in _join(table, "id_code", "diagnosis", images, imported):
+        if grade := re.fullmatch(r"([0-4])([.,]0+)?", row.cells["diagnosis"]):
+            imported.rows.append({"image": image, "label": int(grade[1])})
+        else:
+            imported.left_out.append((image.name, f"'{row.cells['diagnosis']}' is not a grade from 0 to 4"))
+    group_repeats(imported)
+    return imported
+
+
+def import_inbreast(folder: Path) -> Imported:
+    """The patient is the second field of the file name: the table's own ids were removed."""
+    imported, images, fields = Imported(), defaultdict(list), {}
+    for path in images_under(folder):
+        if named := _INBREAST_NAME.match(path.name):
+            images[named[1]].append(path)
+            fields[path] = named
+        else:
+            imported.left_out.append((path.name, "not named as INbreast's images are"))
+    table = _read(_inbreast_table(folder), "File Name", "Bi-Rads")
+    for row, image in _join(table, "File Name", "Bi-Rads", images, imported):
+        birads = re.sub(r"\s|[.,]0$", "", row.cells["Bi-Rads"]).lower()
+        if re.fullmatch(r"[1-6]|4[abc]", birads):
+            _, patient, side, view = fields[image].groups()
+            label = int(birads[0] >= "4")
+            imported.rows.append(
+                {
+                    "image": image,
+                    "label": label,
+                    "patient_id": patient,
+                    "birads": birads,
+                    "laterality": side,
+                    "view": view,
+                }
+            )
+        else:
+            imported.left_out.append((image.name, f"'{birads}' is not a BI-RADS category from 1 to 6"))
+    return imported
+
+
+def _inbreast_table(folder: Path) -> Path:
+    tables = [path for path in files_under(folder) if path.suffix.lower() in (".csv", ".xlsx")]
+    return tables[0] if len(tables) == 1 else the_file(folder, "INbreast.csv", "INbreast.xlsx")
+
+
+def import_folders(folder: Path, patient_pattern: str | None = None) -> Imported:
+    """A folder's name is its images' label.
+
+    Args:
+        patient_pattern: a regular expression whose first group, in an image's path below its class, is the patient.
+    """
+    try:
+        pattern = re.compile(patient_pattern) if patient_pattern else None
+    except re.error as error:
+        raise InputError(f"'{patient_pattern}' is not a regular expression ({error}).") from error
+    imported, images = Imported(), set(images_under(folder))
+    for path in files_under(folder):
+        label, *below = path.relative_to(folder).parts
+        patient = pattern.search("/".join(below)) if pattern else None
+        if path not in images or not below:
+            imported.left_out.append((str(path), "not in a class's folder" if path in images else "not an image"))
+        elif pattern and not patient:
+            imported.left_out.append((str(path), "its path does not match the patient pattern"))
+        else:
+            named = {"patient_id": patient[min(1, patient.re.groups)]} if patient else {}
+            imported.rows.append({"image": path, "label": label, **named})
+    group_repeats(imported)
+    if not pattern:
+        imported.notes.append(
+            "No patients are known. If one has several images, pass --patient-pattern, or splits leak."
+        )
+    return imported

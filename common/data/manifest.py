@@ -1,0 +1,144 @@
+"""Manifests: one case a row. A bad row becomes a case with a `problem`, so that all can be listed at once."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from common.data.point_lists import table_from_json
+from common.data.task import Task
+from common.errors import InputError
+from common.io.table import Row, Table, as_typed, parse_number, read_table
+
+FRAMES = ("lps", "ras", "voxel")
+POINT_COLUMNS = ("coordX", "coordY", "coordZ")
+GROUP_COLUMNS = ("patient_id", "group_id")
+_KNOWN = ("label", *GROUP_COLUMNS, *POINT_COLUMNS, "series_uid", "split", "malignancy_ratings", "diameter_mm")
+_BLANKS = ("", "na", "n/a", "nan", "null", "#n/a")
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row. `groups` holds its patient and group ids; `cells` holds the row as written."""
+
+    line: int
+    cells: dict[str, str]
+    image: Path
+    point: tuple[float, ...] | None = None
+    frame: str = "lps"
+    label: int | None = None
+    ratings: tuple[int, ...] = ()
+    diameter_mm: float | None = None
+    groups: tuple[str, ...] = ()
+    problem: str = ""
+
+    @property
+    def name(self) -> str:
+        """The image as the manifest gives it, and the point."""
+        place = f" at {', '.join(f'{v:g}' for v in self.point)} ({self.frame.upper()})" if self.point else ""
+        return self.cells["image"] + place
+
+    def request(self) -> dict[str, Any]:
+        """The dictionary that a bundle's preprocessing takes."""
+        if self.point is None:
+            return {"image": str(self.image)}
+        series_uid = self.cells.get("series_uid", "")
+        return {"image": str(self.image), "point": self.point, "frame": self.frame, "series_uid": series_uid}
+
+
+@dataclass(frozen=True)
+class Manifest:
+    path: Path
+    columns: list[str]
+    cases: list[Case]
+
+    def require(self, *any_of: str, purpose: str) -> None:
+        if not set(any_of) & set(self.columns):
+            found = ", ".join(self.columns)
+            raise InputError(f"{self.path}: {purpose} needs a column {' or '.join(any_of)}; found {found}. Add it.")
+
+
+def read_manifest(
+    path: str | Path, task: Task, frame: str = "lps", dataset_dir: str | Path | None = None, labelled: bool = False
+) -> Manifest:
+    """Read a CSV, xlsx or JSON manifest.
+
+    Args:
+        frame: what the coordinates are in: "lps" or "ras" millimetres, or "voxel" indices.
+        dataset_dir: what relative image paths start from; by default the manifest's folder.
+        labelled: read the labels too. Otherwise they only pass through.
+    """
+    path = Path(path)
+    if not path.is_file():
+        raise InputError(f"{path}: there is no such manifest. Give the path of a CSV, xlsx or JSON table.")
+    if path.suffix.lower() == ".json":
+        try:
+            table = table_from_json(path, json.loads(path.read_text("utf-8-sig")), frame)
+        except (json.JSONDecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"{path}: is not valid JSON ({error}).") from error
+    else:
+        table = read_table(path, "image", _KNOWN)
+    return manifest_from_table(path, table, task, frame, Path(dataset_dir or path.parent), labelled)
+
+
+def manifest_from_table(
+    path: Path, table: Table, task: Task, frame: str, dataset_dir: Path, labelled: bool = False
+) -> Manifest:
+    if frame.lower() not in FRAMES:
+        raise InputError(f"The frame '{frame}' is not one of {', '.join(FRAMES)}.")
+    if not table.rows:
+        raise InputError(f"{path}: lists no cases.")
+    cases = [_case(row, table, task, frame.lower(), dataset_dir, labelled) for row in table.rows]
+    manifest = Manifest(path, table.columns, cases)
+    for column in POINT_COLUMNS if task.needs_point else ():
+        manifest.require(column, purpose="placing a nodule")
+    return manifest
+
+
+def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, labelled: bool) -> Case:
+    cells = {column: as_typed(cell) for column, cell in row.cells.items()}
+    problems = [row.problem] if row.problem else []
+
+    def parsed(column: str, parse: Callable[[str], Any], optional: bool = True) -> Any:
+        text = cells.get(column, "")
+        if optional and (not labelled or text.casefold() in _BLANKS):
+            return None
+        try:
+            return parse(text)
+        except ValueError as error:
+            problems.append(f"{column}: {error}.")
+            return None
+
+    def number(text: str) -> float:
+        return parse_number(text, table.decimal_comma)
+
+    if not cells["image"]:
+        problems.append("image: it is blank.")
+    return Case(
+        line=row.line,
+        cells=cells,
+        image=(dataset_dir / Path(cells["image"].replace("\\", "/"))).absolute(),
+        point=tuple(parsed(c, number, optional=False) for c in POINT_COLUMNS) if task.needs_point else None,
+        frame=frame,
+        label=parsed("label", task.parse_label),
+        ratings=(parsed("malignancy_ratings", _parse_ratings) or ()) if task.needs_point else (),
+        diameter_mm=parsed("diameter_mm", number) if task.needs_point else None,
+        groups=tuple(cells[c].casefold() for c in GROUP_COLUMNS if cells.get(c, "").casefold() not in _BLANKS),
+        problem=" ".join(problems),
+    )
+
+
+def _parse_ratings(text: str) -> tuple[int, ...]:
+    ratings = re.split(r"[\s,;|]+", re.sub(r"\.0+\b", "", text.strip("[] ")))
+    if not all(rating in ("1", "2", "3", "4", "5") for rating in ratings):
+        raise ValueError(f"'{text}' is not a list of ratings from 1 to 5, such as '4 5 3'")
+    return tuple(map(int, ratings))
+
+
+def by_scan(cases: Sequence[Case]) -> list[int]:
+    """The cases' indices, ordered so that each scan's cases are together and the scan is read once."""
+    first: dict[tuple[Path, str], int] = {}
+    ranks = [first.setdefault((case.image, case.cells.get("series_uid", "")), i) for i, case in enumerate(cases)]
+    return sorted(range(len(cases)), key=ranks.__getitem__)

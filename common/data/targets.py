@@ -1,0 +1,33 @@
+"""From a case's label and ratings to what it counts as, and to what the network is taught."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from common.data.manifest import Case
+
+_SUSPICION_OF_RATING = {1: 0.0, 2: 0.1, 3: 0.5, 4: 0.9, 5: 1.0}
+
+
+@dataclass(frozen=True)
+class Targets:
+    """Attributes:
+    use_ratings: teach the mean of the readers' suspicion (0, 0.1, 0.5, 0.9 and 1 for ratings 1 to 5). This also
+        brings in rated nodules that have no label. A label that contradicts the ratings, say from pathology, wins.
+    uncertain_is_malignant: an unlabelled nodule whose mean rating is 3 counts as malignant.
+    """
+
+    use_ratings: bool = False
+    uncertain_is_malignant: bool = False
+
+    def label(self, case: Case) -> int | None:
+        uncertain = case.label is None and bool(case.ratings) and np.mean(case.ratings) == 3
+        return 1 if uncertain and self.uncertain_is_malignant else case.label
+
+    def distribution(self, case: Case, num_classes: int) -> np.ndarray | None:
+        """Class probabilities to teach, or None for a case with nothing to teach."""
+        label = self.label(case)
+        if self.use_ratings and case.ratings and label in (None, {-1: 0, 1: 1}.get(np.sign(np.mean(case.ratings) - 3))):
+            suspicion = np.mean([_SUSPICION_OF_RATING[rating] for rating in case.ratings])
+            return np.array([1 - suspicion, suspicion], np.float32)
+        return None if label is None else np.eye(num_classes, dtype=np.float32)[label]

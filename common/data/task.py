@@ -1,0 +1,59 @@
+"""What a bundle is asked, and how its answers are named."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from common.io.table import column_key, parse_number
+
+
+@dataclass(frozen=True)
+class Task:
+    """Attributes:
+    classes: their names, in the order of the network's outputs.
+    meaning: a sentence for reports on what the score is, and is not.
+    needs_point: whether a case is a point in a CT, not a whole 2D image.
+    referable_from: for ordered grades, the lowest that counts as positive. Grades are written as numbers.
+    """
+
+    classes: Sequence[str]
+    meaning: str = ""
+    needs_point: bool = False
+    referable_from: int | None = None
+
+    @property
+    def graded(self) -> bool:
+        return self.referable_from is not None
+
+    @property
+    def first_positive(self) -> int:
+        """The threshold applies to the summed probability of this class and those after it."""
+        return self.referable_from or 1
+
+    @property
+    def score_column(self) -> str:
+        return "p_referable" if self.graded else f"p_{self.classes[1]}"
+
+    @property
+    def labels(self) -> list[str]:
+        """The classes as tables write them."""
+        return [str(i) for i in range(len(self.classes))] if self.graded else list(self.classes)
+
+    def score(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities[..., self.first_positive :].sum(-1)
+
+    def decide(self, probabilities: np.ndarray, threshold: float) -> np.ndarray:
+        """The likeliest grade or, with two classes, whether the score reaches the threshold."""
+        return probabilities.argmax(-1) if self.graded else (self.score(probabilities) >= threshold).astype(int)
+
+    def parse_label(self, text: str) -> int:
+        """A class's number or name, in any case. Raises ValueError, listing the choices, for anything else."""
+        names = [column_key(name) for name in self.classes]
+        if column_key(text) in names:
+            return names.index(column_key(text))
+        try:
+            return list(map(float, range(len(names)))).index(parse_number(text))
+        except ValueError:
+            choices = ", ".join(f"{i} or {name}" for i, name in enumerate(self.classes))
+            raise ValueError(f"'{text}' is not one of {choices}") from None
