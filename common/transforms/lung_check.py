@@ -1,0 +1,64 @@
+"""Whether there is lung near a point: the guard against coordinates in the wrong frame or the wrong scan."""
+
+import numpy as np
+from scipy import ndimage
+
+from common.io.volume import Volume
+
+_AERATED_HU = -400
+_ROOM_AIR_HU = -950
+_WHOLE_SLICE_MM = 120  # anything narrower is a crop, whose air is all taken for lung
+_TOUCHING_MM = 14
+_TOUCHING_FROM_SOLID_MM = 20
+_SOLID_HU = -20  # above fat, which the chest wall has and a mass has not
+_SURROUNDING_MM = 35
+_ENOUGH_MM2 = 12
+
+
+def lung_is_near(volume: Volume, point_lps_mm: np.ndarray) -> bool:
+    """True with lung within 14 mm (20 mm from solid tissue), or on several sides within 35 mm, as around a mass.
+
+    It looks at five slices. Air around the patient does not count.
+    """
+    across, rows, columns = volume.axes()
+    spacing, index = volume.spacing_mm, volume.to_index(point_lps_mm)
+    step = np.maximum(1, np.floor(1.5 / spacing).astype(int))
+    levels = np.rint(index[across] + np.array([-10, -5, 0, 5, 10]) / spacing[across]).astype(int)
+    in_plane = sorted((rows, columns))
+    offsets = []
+    for level in np.unique(levels.clip(0, volume.shape[across] - 1)):
+        box = tuple(slice(level, level + 1) if a == across else slice(None, None, step[a]) for a in range(3))
+        hu = volume.read_hu(box).squeeze(across)
+        found = np.argwhere(_lung_mask(hu, (spacing * step)[in_plane])) * step[in_plane]
+        offsets.append((np.insert(found, across, level, axis=1) - index) * spacing)
+    vectors = np.concatenate(offsets)
+    distances = np.linalg.norm(vectors, axis=1)
+    enough = _ENOUGH_MM2 / np.prod((spacing * step)[in_plane])
+    centre = np.rint(index).astype(int).clip(0, np.array(volume.shape) - 1)
+    around = tuple(slice(max(0, c - 3 * (a != across)), c + 3 * (a != across) + 1) for a, c in enumerate(centre))
+    solid = np.median(volume.read_hu(around)) > _SOLID_HU
+    if np.sum(distances < (_TOUCHING_FROM_SOLID_MM if solid else _TOUCHING_MM)) >= enough:
+        return True
+    near = (distances < _SURROUNDING_MM) & (distances > 0)
+    # The mean of the directions to the lung is short when they point all round, and near 1 from the chest wall.
+    return bool(near.sum() >= 4 * enough and np.linalg.norm((vectors[near] / distances[near, None]).mean(0)) < 0.6)
+
+
+def _lung_mask(hu: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
+    air = hu < _AERATED_HU
+    if max(hu.shape * spacing_mm) < _WHOLE_SLICE_MM:
+        return air
+    parts, count = ndimage.label(ndimage.binary_opening(hu >= _AERATED_HU, iterations=2))
+    if not count:
+        return np.zeros_like(air)
+    body = ndimage.binary_fill_holes(parts == 1 + np.bincount(parts.ravel())[1:].argmax())
+    lung = air & body
+    # A narrow field of view cuts the lung open. It is still denser than the air of the room.
+    open_air, count = ndimage.label(air & ~body)
+    measured = hu > -1020  # not the padding outside the reconstruction circle
+    for region in np.flatnonzero(np.bincount(open_air[measured], minlength=count + 1)[1:] * spacing_mm.prod() > 2000):
+        inside = open_air == region + 1
+        touches_body = (ndimage.binary_dilation(inside) & body).sum() * spacing_mm.mean() > 50
+        if touches_body and np.median(hu[inside & measured]) > _ROOM_AIR_HU:
+            lung |= inside & measured
+    return lung

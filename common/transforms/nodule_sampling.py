@@ -1,0 +1,114 @@
+"""From a nodule's patch to a network's input. Axes are (slices, rows, columns) throughout."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from monai.transforms import Transform
+from scipy import ndimage
+from torch import Tensor
+from torch.nn import functional as F
+
+AIR_HU = -1000.0
+
+
+def voxel_spacing_mm(index_to_offset_mm: np.ndarray) -> np.ndarray:
+    return np.linalg.norm(index_to_offset_mm[:3, :3], axis=0)
+
+
+def centred_grid(shape: Sequence[int], steps_mm: np.ndarray, centre_mm: np.ndarray | float = 0.0) -> np.ndarray:
+    """The 4x4 matrix from an index in a grid to millimetres from the point. `steps_mm` has one column an axis."""
+    grid = np.eye(4)
+    grid[:3, :3] = steps_mm
+    grid[:3, 3] = centre_mm - steps_mm @ ((np.array(shape) - 1) / 2)
+    return grid
+
+
+def resample(
+    patch_hu: np.ndarray, index_to_offset_mm: np.ndarray, grid: np.ndarray, shape: Sequence[int]
+) -> tuple[Tensor, Tensor]:
+    """The patch on `grid`, and a mask of the grid's voxels that overlap it.
+
+    Trilinear, after smoothing along axes where the grid is coarser, so that noise does not alias.
+    """
+    to_patch = np.linalg.solve(index_to_offset_mm, grid)
+    stride = np.linalg.norm(to_patch[:3, :3], axis=1)  # patch voxels to a grid voxel
+    size = np.array(patch_hu.shape)
+    sigma = 0.35 * np.sqrt(np.maximum(stride**2 - 1, 0)) * (size > 1)
+    if sigma.max() > 0.2:
+        patch_hu = ndimage.gaussian_filter(patch_hu, sigma * (sigma > 0.2), mode="nearest", truncate=3)
+    matrix = torch.from_numpy(to_patch[:3]).float()
+    ranges = torch.meshgrid([torch.arange(n, dtype=torch.float32) for n in shape], indexing="ij")
+    from_middle = torch.stack(ranges, -1) @ matrix[:, :3].T + (matrix[:, 3] - torch.from_numpy((size - 1) / 2).float())
+    inside = (from_middle.abs() < torch.from_numpy((size + stride) / 2 - 0.01).float()).all(-1)
+    positions = (from_middle / torch.from_numpy(size / 2).float()).flip(-1)
+    values = F.grid_sample(torch.from_numpy(patch_hu)[None, None], positions[None], "bilinear", "border", False)
+    return values[0, 0], inside
+
+
+class SampleNoduled(Transform):
+    """The output of `LoadNoduled` to a float32 (channels, *shape) crop around the point, scaled to -1..1.
+
+    Whatever lies outside the scan is air. A `shape` of two numbers is one axial plane.
+
+    Args:
+        spacing_mm: of the crop, along (superior, posterior, left). None takes the scan's own voxels, untouched.
+        distance_channels: add two channels, each voxel's distance from the crop's centre within its slice and across
+            slices, in centimetres. They tell a network that does not resample how large things are.
+    """
+
+    def __init__(
+        self,
+        shape: Sequence[int] = (32, 32, 32),
+        spacing_mm: Sequence[float] | None = (1.0, 1.0, 1.0),
+        window_hu: Sequence[float] = (-1000, 400),
+        distance_channels: bool = False,
+    ) -> None:
+        self.planar = len(shape) == 2
+        self.shape = (1, *shape) if self.planar else tuple(shape)
+        self.spacing_mm = None if spacing_mm is None else np.array((1.0, *spacing_mm) if self.planar else spacing_mm)
+        self.window_hu = tuple(window_hu)
+        self.distance_channels = distance_channels
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        grid = self.grid(data["index_to_offset_mm"])
+        hu, inside = self.sample(data, grid)
+        return {**data, "image": self.scale(hu.masked_fill(~inside, AIR_HU), grid)}
+
+    def grid(self, index_to_offset_mm: np.ndarray, centre_mm: Sequence[float] = (0, 0, 0)) -> np.ndarray:
+        """The 4x4 matrix from an index in the crop to millimetres from the point."""
+        if self.spacing_mm is not None:
+            return centred_grid(self.shape, np.diag(self.spacing_mm), np.array(centre_mm))
+        centre = np.linalg.solve(index_to_offset_mm, [*centre_mm, 1.0])[:3]
+        shift = np.eye(4)
+        # The odd fraction settles ties the same way in formats that store positions with different precision.
+        shift[:3, 3] = np.floor(centre - (np.array(self.shape) - 1) / 2 + 0.5037)
+        return index_to_offset_mm @ shift
+
+    def sample(self, data: Mapping[str, Any], grid: np.ndarray) -> tuple[Tensor, Tensor]:
+        """Hounsfield units on `grid`, and the mask of what the scan covers. The scan's own voxels are copied."""
+        patch = data["image"]
+        to_patch = np.linalg.solve(data["index_to_offset_mm"], grid)
+        start = np.rint(to_patch[:3, 3]).astype(int)
+        if self.spacing_mm is not None or not np.allclose(to_patch[:3], np.column_stack([np.eye(3), start])):
+            return resample(patch.clip(*self.window_hu), data["index_to_offset_mm"], grid, self.shape)
+        wanted = [first + np.arange(n) for first, n in zip(start, self.shape, strict=True)]
+        held = [indices.clip(0, n - 1) for indices, n in zip(wanted, patch.shape, strict=True)]
+        a, b, c = (w == h for w, h in zip(wanted, held, strict=True))
+        return torch.from_numpy(patch[np.ix_(*held)]), torch.from_numpy(a[:, None, None] & b[:, None] & c)
+
+    def scale(self, hu: Tensor, grid: np.ndarray) -> Tensor:
+        low, high = self.window_hu
+        channels = [(hu.clamp(low, high) - low) * (2 / (high - low)) - 1]
+        if self.distance_channels:
+            across, rows, columns = torch.meshgrid(
+                [
+                    (torch.arange(n) - (n - 1) / 2) * float(mm / 10)
+                    for n, mm in zip(self.shape, voxel_spacing_mm(grid), strict=True)
+                ],
+                indexing="ij",
+            )
+            channels += [torch.hypot(rows, columns), across.abs()]
+        image = torch.stack(channels)
+        return image[:, 0] if self.planar else image

@@ -1,0 +1,43 @@
+"""The outline of the one thing that a picture shows."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a network's input lies in the user's image, for drawing on it.
+
+    Attributes:
+        pixels: the image as read, from 0 to 1, with all but the organ blacked out: burned-in text may name the patient.
+        box: the rows and columns that were stretched to the input.
+        mirrored: whether they were also flipped left to right.
+    """
+
+    pixels: np.ndarray
+    box: tuple[slice, slice]
+    mirrored: bool = False
+
+
+def largest_region(mask: np.ndarray, opening_px: int) -> np.ndarray:
+    """The largest connected part of a 2D mask, after cutting bridges and specks thinner than `opening_px`."""
+    kernel = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (opening_px | 1, opening_px | 1))
+    opened = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, kernel)
+    count, regions, stats, _ = cv2.connectedComponentsWithStats(opened)
+    if count < 2:
+        return np.zeros(mask.shape, bool)
+    return regions == 1 + stats[1:, cv2.CC_STAT_AREA].argmax()
+
+
+def bounding_box(mask: np.ndarray) -> tuple[slice, slice]:
+    """The rows and columns that hold the mask."""
+    left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
+    return slice(top, top + height), slice(left, left + width)
+
+
+def resize(pixels: np.ndarray, rows: int, columns: int) -> np.ndarray:
+    """Average when shrinking, so that a large picture agrees with its thumbnail; interpolate when enlarging."""
+    shrinking = rows * columns < pixels.shape[0] * pixels.shape[1]
+    return cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
