@@ -1,0 +1,1 @@
+"""Figures, intervals and calibration: arrays in, numbers out."""

@@ -1,0 +1,48 @@
+"""A case as the report shows it."""
+
+import base64
+from collections.abc import Mapping
+from typing import Any
+
+import cv2
+import numpy as np
+
+from common.transforms.nodule_sampling import centred_grid, resample
+from common.transforms.outline import resize
+
+_PLANE_PX, _PLANE_MM = 160, 42
+_PICTURE_PX = 384
+_LUNG_WINDOW_HU = (-1250, 250)
+# Down and right in each view, along (superior, posterior, left): the radiological convention.
+_VIEWS = {"axial": ((0, 1, 0), (0, 0, 1)), "coronal": ((-1, 0, 0), (0, 0, 1)), "sagittal": ((-1, 0, 0), (0, 1, 0))}
+
+
+def case_picture(loaded: Mapping[str, Any]) -> str:
+    """A JPEG data URI of a reader's output: a nodule in three planes, or the user's own image."""
+    rgb = _photograph(loaded) if "placement" in loaded else _three_planes(loaded)
+    _, encoded = cv2.imencode(".jpg", np.rint(rgb[..., ::-1].clip(0, 1) * 255).astype(np.uint8))
+    return "data:image/jpeg;base64," + base64.b64encode(encoded.tobytes()).decode()
+
+
+def _as_rgb(pixels: np.ndarray) -> np.ndarray:
+    return np.ones(3, np.float32) * np.atleast_3d(pixels)
+
+
+def _photograph(loaded: Mapping[str, Any]) -> np.ndarray:
+    pixels = loaded["placement"].pixels
+    rows, columns = (max(1, round(n * _PICTURE_PX / max(pixels.shape))) for n in pixels.shape[:2])
+    return _as_rgb(resize(pixels, rows, columns))
+
+
+def _three_planes(loaded: Mapping[str, Any]) -> np.ndarray:
+    shape, (low, high), middle = (1, _PLANE_PX, _PLANE_PX), _LUNG_WINDOW_HU, _PLANE_PX // 2
+    planes = []
+    for down, right in _VIEWS.values():
+        grid = centred_grid(shape, np.column_stack([np.cross(down, right), down, right]) * _PLANE_MM / _PLANE_PX)
+        hu, inside = (part[0].numpy() for part in resample(loaded["image"], loaded["index_to_offset_mm"], grid, shape))
+        plane = _as_rgb((hu - low) / (high - low))
+        plane[~inside] = (0.1, 0.13, 0.2)
+        for ticks in (slice(0, 10), slice(-10, None)):
+            plane[ticks, middle - 1 : middle + 1] = plane[middle - 1 : middle + 1, ticks] = (1, 0.8, 0)
+        planes += [plane, np.ones((_PLANE_PX, 4, 3))]
+    return np.hstack(planes[:-1])

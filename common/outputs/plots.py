@@ -1,0 +1,71 @@
+"""The report's plots, as PNG bytes."""
+
+import io
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from sklearn.metrics import roc_curve
+
+from common.metrics.figures import auc, reliability
+
+
+def _axes(title: str, x: str, y: str) -> Axes:
+    axes = Figure(figsize=(3.8, 3.6), layout="constrained").subplots()
+    axes.set(title=title, xlabel=x, ylabel=y)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _png(axes: Axes) -> bytes:
+    buffer = io.BytesIO()
+    figure = axes.get_figure(root=True)
+    assert figure is not None
+    figure.savefig(buffer, format="png", dpi=130)
+    return buffer.getvalue()
+
+
+def roc_plot(positive: np.ndarray, scores: Mapping[str, np.ndarray], threshold: float) -> bytes:
+    """One curve for each of `scores`. The first gets a dot at the threshold."""
+    axes = _axes("ROC", "1 - specificity", "Sensitivity")
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    for name, score in scores.items():
+        axes.plot(*roc_curve(positive, score)[:2], label=f"{name} {auc(positive, score):.3f}")
+    called = next(iter(scores.values())) >= threshold
+    axes.plot(called[~positive].mean(), called[positive].mean(), "o", color="C0")
+    axes.legend(loc="lower right", frameon=False)
+    return _png(axes)
+
+
+def confusion_plot(counts: np.ndarray, labels: Sequence[str]) -> bytes:
+    axes = _axes("Confusion", "Prediction", "Label")
+    shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
+    axes.set_xticks(range(len(labels)), labels)
+    axes.set_yticks(range(len(labels)), labels)
+    for (row, column), count in np.ndenumerate(counts):
+        axes.text(
+            column, row, str(count), ha="center", va="center", color="white" if shares[row, column] > 0.55 else "k"
+        )
+    return _png(axes)
+
+
+def calibration_plot(positive: np.ndarray, score: np.ndarray) -> bytes:
+    axes = _axes("Calibration (dot area: cases)", "Mean score", "Share of positives")
+    counts, expected, observed = reliability(positive, score)
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    axes.plot(expected, observed)
+    axes.scatter(expected, observed, 10 + 250 * counts / counts.max())
+    return _png(axes)
+
+
+def curve_plot(title: str, history: Sequence[Mapping[str, float]], keys: Sequence[str], best_epoch: int) -> bytes:
+    axes = _axes(title, "Epoch", "")
+    for key in keys:
+        axes.plot([row["epoch"] for row in history], [row[key] for row in history], ".-", label=key)
+    axes.axvline(best_epoch, linestyle=":", color="grey", label="chosen epoch")
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend(frameon=False)
+    return _png(axes)

@@ -1,0 +1,52 @@
+"""The result columns of predictions.csv."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from common.data.task import Task
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    """What outputs say of a model. `record` is its model.json."""
+
+    name: str
+    threshold: float
+    record: dict[str, Any] = field(default_factory=dict)
+
+
+def joint_threshold(models: Sequence[ModelInfo]) -> float:
+    """Several models' mean score is held to the mean of their thresholds."""
+    return float(np.mean([model.threshold for model in models]))
+
+
+def result_cells(task: Task, models: Sequence[ModelInfo], probabilities: np.ndarray) -> dict[str, Any]:
+    """One case's cells, from its (models, classes) probabilities."""
+    mean, threshold = probabilities.mean(0), joint_threshold(models)
+    cells: dict[str, Any] = {"prediction": task.labels[int(task.decide(mean, threshold))]}
+    cells |= {f"p_{label}": p for label, p in zip(task.labels, mean, strict=True)}
+    if task.graded:
+        cells |= {task.score_column: task.score(mean), "referable": bool(task.score(mean) >= threshold)}
+    if len(models) > 1:
+        own = list(zip(models, probabilities, strict=True))
+        cells |= {f"{task.score_column}_{model.name}": task.score(p) for model, p in own}
+        cells["disagree"] = len({int(task.decide(p, model.threshold)) for model, p in own}) > 1
+    return {name: round(float(v), 6) if isinstance(v, float | np.floating) else v for name, v in cells.items()}
+
+
+def result_columns(task: Task, models: Sequence[ModelInfo]) -> list[str]:
+    return ["status", "message", *result_cells(task, models, np.zeros((len(models), len(task.classes))))]
+
+
+def passed_through(columns: Sequence[str], taken: Sequence[str]) -> dict[str, str]:
+    """Each input column's name in the output. One that clashes with a result column gets the prefix `input_`."""
+    names: dict[str, str] = {}
+    for column in columns:
+        name = column
+        while name in taken or (name != column and name in (*columns, *names.values())):
+            name = f"input_{name}"
+        names[column] = name
+    return names

@@ -1,0 +1,67 @@
+"""report.html: one file that opens offline."""
+
+import base64
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from common import __version__
+from common.data.task import Task
+from common.io.files import written_aside
+from common.outputs.predictions import ModelInfo, joint_threshold
+
+MAX_SHOWN = 200
+_HEADLINES = ("auc", "sensitivity", "specificity", "quadratic_kappa", "accuracy", "referable_auc")
+
+
+@dataclass(frozen=True)
+class Report:
+    """Attributes:
+    cards, failures: at most `MAX_SHOWN` each. They name a case by its row, image and point, and hold no other
+        column of the user's table, since one may be the patient's name.
+    summary: the content of metrics.json.
+    """
+
+    title: str
+    task: Task
+    models: Sequence[ModelInfo]
+    scored: int = 0
+    failed: int = 0
+    notes: Sequence[str] = ()
+    cards: Sequence[Mapping[str, Any]] = ()
+    failures: Sequence[Mapping[str, Any]] = ()
+    summary: Mapping[str, Any] | None = None
+    plots: Mapping[str, bytes] = field(default_factory=dict)
+
+    def write(self, path: Path) -> None:
+        environment = Environment(
+            loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+        )
+        environment.filters |= {"estimate": format_estimate, "title_of": title_of, "png": _data_uri}
+        page = environment.get_template("report.html.j2").render(
+            **vars(self), threshold=joint_threshold(self.models), version=__version__, headlines=_HEADLINES
+        )
+        with written_aside(path) as temporary:
+            temporary.write_text(page, "utf-8")
+
+
+def format_estimate(estimate: Mapping[str, float | None]) -> str:
+    if estimate["value"] is None:
+        return "undefined"
+    interval = "" if estimate["low"] is None else f" ({estimate['low']:.3f} to {estimate['high']:.3f})"
+    return f"{estimate['value']:.3f}{interval}"
+
+
+def title_of(figure: str) -> str:
+    words = [
+        {"auc": "AUC", "f1": "F1"}.get(word, f"of grade {word}" if word.isdigit() else word)
+        for word in figure.split("_")
+    ]
+    return " ".join(words)
+
+
+def _data_uri(png: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(png).decode()
