@@ -1,0 +1,54 @@
+"""Finding bundles. Imports nothing heavy, so that listing them is instant."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from common.errors import InputError
+
+_PACKAGE = Path(__file__).parent
+BUNDLES_DIR = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent / "bundles"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    root: Path
+
+    @property
+    def metadata(self) -> dict[str, Any]:
+        return json.loads((self.root / "configs" / "metadata.json").read_text("utf-8"))
+
+    @property
+    def name(self) -> str:
+        return self.metadata["short_name"]
+
+    @property
+    def weights(self) -> Path:
+        return self.root / "models" / "model.pt"
+
+    @property
+    def variants(self) -> list[str]:
+        return sorted(path.stem for path in (self.root / "configs" / "variants").glob("*.json"))
+
+    def config_files(self, config: str, variant: str | None = None) -> list[str]:
+        """A config, then the overlays of `variant`: one name, or several joined by commas."""
+        names = [name for name in (variant or "").split(",") if name not in ("", "default")]
+        if unknown := [name for name in names if name not in self.variants]:
+            raise InputError(f"{self.name} has no variant '{unknown[0]}'. Choose from: {', '.join(self.variants)}.")
+        return [str(self.root / "configs" / f"{file}.json") for file in (config, *(f"variants/{n}" for n in names))]
+
+
+def all_bundles() -> list[Bundle]:
+    return [Bundle(path.parents[1]) for path in sorted(BUNDLES_DIR.glob("*/configs/metadata.json"))]
+
+
+def find_bundle(name: str | Path) -> Bundle:
+    """By short name, full name, or the path of a bundle's folder."""
+    for bundle in all_bundles():
+        if str(name).lower().replace("-", "_") in (bundle.name, bundle.root.name):
+            return bundle
+    if (Path(name) / "configs" / "metadata.json").is_file() and "short_name" in Bundle(Path(name)).metadata:
+        return Bundle(Path(name).resolve())
+    names = ", ".join(bundle.name for bundle in all_bundles())
+    raise InputError(f"There is no bundle '{name}'. Choose from {names}, or give a bundle's folder.")

@@ -1,0 +1,40 @@
+"""Results in the terminal."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import typer
+
+if TYPE_CHECKING:
+    from common.engine.results import Results
+
+_MAX_LINES = 20
+
+
+def show_results(results: "Results") -> None:
+    """Print the first cases or the figures, then the failures. Exits with status 1 if there were any."""
+    from common.outputs.report import format_estimate, title_of
+
+    task = results.task
+    if results.summary:
+        print(f"{results.summary['cases']} labelled cases of {results.summary['patients']} patients (95% intervals)")
+        for name, estimate in (results.summary["metrics"] | results.summary["baselines"]).items():
+            print(f"  {title_of(name):30}{format_estimate(estimate)}")
+    else:
+        for index in sorted(results.probabilities)[:_MAX_LINES]:
+            row = results.row(index)
+            scores = ", ".join(
+                f"{name} {value:.3f}" for name, value in row.items() if name.startswith(task.score_column)
+            )
+            answer = f"grade {row['prediction']}" if task.graded else row["prediction"]
+            print(
+                f"{results.cases[index].name}: {answer} ({scores})"
+                + (". The models disagree." if row.get("disagree") else "")
+            )
+    for index, message in sorted(results.messages.items())[:_MAX_LINES]:
+        print(f"Error in row {results.cases[index].line}: {message}", file=sys.stderr)
+    print(
+        f"{len(results.probabilities)} scored, {len(results.messages)} failed. Report: {results.folder / 'report.html'}"
+    )
+    if results.messages:
+        raise typer.Exit(1)

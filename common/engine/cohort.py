@@ -1,0 +1,212 @@
+"""A manifest made ready for training: every row checked, every image read once, every patient given a side."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from common import __version__
+from common.data.manifest import GROUP_COLUMNS, Case, Manifest, by_scan, read_manifest
+from common.data.splits import SIDES, Member, Split
+from common.data.targets import Targets
+from common.data.task import Task
+from common.engine.weights import Seen, read_record
+from common.errors import InputError, find_input_error, refuse_all
+from common.io.files import content_hash, short_hash
+from common.io.table import read_table, write_table
+from common.transforms.cache import read_cached, write_cached
+
+logger = logging.getLogger(__name__)
+Reader = Callable[[Mapping[str, Any]], Mapping[str, Any]]
+
+
+def pixel_hash(loaded: Mapping[str, Any]) -> str:
+    """A hash of what a reader gave, which survives a change of file format."""
+    return short_hash(np.ascontiguousarray(loaded["image"]).tobytes())
+
+
+def _settings_of(reader: Any) -> Any:
+    """What tells one reader from another, for cache keys."""
+    if isinstance(reader, list | tuple):
+        return [_settings_of(part) for part in reader]
+    if hasattr(reader, "__dict__") and not isinstance(reader, type):
+        return [type(reader).__qualname__, {key: _settings_of(value) for key, value in vars(reader).items()}]
+    return repr(reader)
+
+
+@dataclass(frozen=True)
+class Entry:
+    case: Case
+    target: np.ndarray
+    cached: Path
+    hashes: tuple[str, str]
+    side: str = ""
+
+
+@dataclass
+class Cohort:
+    """Nothing is read until it is asked for. Without a manifest it is empty, so that a config can be inspected.
+
+    Attributes:
+        exclude: a table whose patients are kept out of all three sides.
+        weights: the weights that training starts from, whose cases cannot be test cases.
+    """
+
+    manifest: str | Path | None
+    task: Task
+    reader: Reader
+    split: Split
+    cache_dir: str | Path
+    targets: Targets = Targets()  # noqa: RUF009 (frozen)
+    frame: str = "lps"
+    dataset_dir: str | Path | None = None
+    exclude: str | Path | None = None
+    weights: str | Path | None = None
+
+    def __post_init__(self) -> None:
+        self.left_out: Counter[str] = Counter()
+
+    @cached_property
+    def table(self) -> Manifest:
+        if self.manifest is None:
+            raise InputError("Training needs a manifest. Pass --manifest labels.csv.")
+        table = read_manifest(self.manifest, self.task, self.frame, self.dataset_dir, labelled=True)
+        table.require("label", purpose="training")
+        table.require(*GROUP_COLUMNS, purpose="keeping each patient on one side of the split")
+        return table
+
+    @cached_property
+    def parent(self) -> dict[str, Any] | None:
+        return read_record(self.weights) if self.weights else None
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        if self.manifest is None:
+            return []
+        entries = self._read_all()
+        seen = Seen([self.parent] if self.parent else [])
+        members = [
+            Member(
+                e.case.line,
+                e.case.groups,
+                e.hashes,
+                e.case.label,
+                e.case.cells.get("split", ""),
+                seen.side_of(*e.hashes, *e.case.groups),
+            )
+            for e in entries
+        ]
+        entries = [replace(e, side=side) for e, side in zip(entries, self.split.assign(members), strict=True)]
+        for side in ("train", "validation"):
+            if (
+                len(
+                    {
+                        e.case.label >= self.task.first_positive
+                        for e in entries
+                        if e.side == side and e.case.label is not None
+                    }
+                )
+                < 2
+            ):
+                raise InputError(
+                    f"{self.manifest}: the {side} side would not have both positive and negative cases. "
+                    "Add patients of each class that the starting weights, if any, were not trained on."
+                )
+        return entries
+
+    def on(self, side: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.side == side]
+
+    def data(self, side: str) -> list[dict[str, Any]]:
+        """Items for a MONAI dataset: `image` is a cached case, `label` the class probabilities to teach."""
+        return [
+            {
+                "image": str(e.cached),
+                "label": torch.from_numpy(e.target),
+                "class": -1 if e.case.label is None else e.case.label,
+            }
+            for e in self.on(side)
+        ]
+
+    def counts(self) -> dict[str, dict[str, Any]]:
+        return {
+            side: {
+                "cases": len(self.on(side)),
+                "patients": len({e.case.groups[0] for e in self.on(side)}),
+                "classes": {
+                    name: sum(e.case.label == i for e in self.on(side)) for i, name in enumerate(self.task.labels)
+                },
+            }
+            for side in SIDES
+        }
+
+    def describe(self) -> list[str]:
+        lines = []
+        for side, count in self.counts().items():
+            classes = [f"{name}: {n}" for name, n in count["classes"].items()]
+            if rated_only := count["cases"] - sum(count["classes"].values()):
+                classes.append(f"ratings only: {rated_only}")
+            lines.append(f"{side}: {count['cases']} cases of {count['patients']} patients ({', '.join(classes)})")
+        return lines + [f"left out: {n} {reason}" for reason, n in self.left_out.items()]
+
+    def fingerprint(self) -> str:
+        return short_hash([(e.hashes, e.side, e.target.tolist()) for e in self.entries])
+
+    def write_split(self, path: Path) -> None:
+        """The cases used, as a manifest that repeats this split from any folder."""
+        columns = list(dict.fromkeys([*self.table.columns, "split"]))
+        write_table(path, columns, (e.case.cells | {"image": str(e.case.image), "split": e.side} for e in self.entries))
+
+    def _excluded(self) -> set[str]:
+        if not self.exclude:
+            return set()
+        column = next(name for name in GROUP_COLUMNS if name in self.table.columns)
+        return {row.cells[column].casefold() for row in read_table(Path(self.exclude), column).rows}
+
+    def _read_all(self) -> list[Entry]:
+        cases, excluded = self.table.cases, self._excluded()
+        entries, problems, file_hash = [], {}, lru_cache(maxsize=1)(content_hash)
+        for index in tqdm(by_scan(cases), desc="Reading", unit="case", mininterval=1, disable=None):
+            case = replace(cases[index], label=self.targets.label(cases[index]))
+            target = self.targets.distribution(case, len(self.task.classes))
+            if case.problem:
+                problems[case.line] = case.problem
+            elif target is None:
+                self.left_out["without a label"] += 1
+            elif not case.groups:
+                problems[case.line] = "its patient_id or group_id is blank."
+            elif excluded.intersection(case.groups):
+                self.left_out["of excluded patients"] += 1
+            else:
+                try:
+                    entries.append(self._read(case, target, file_hash(case.image)))
+                except Exception as error:
+                    problems[case.line] = problem_from(error, case)
+        refuse_all(
+            f"{self.manifest}: {len(problems)} of {len(cases)} rows cannot be used. Correct or remove them:",
+            [f"row {line}: {problem}" for line, problem in sorted(problems.items())],
+        )
+        return sorted(entries, key=lambda entry: entry.case.line)
+
+    def _read(self, case: Case, target: np.ndarray, file_hash: str) -> Entry:
+        key = short_hash(__version__, _settings_of(self.reader), case.request() | {"image": file_hash})
+        cached = Path(self.cache_dir) / f"{key}.npz"
+        if not cached.is_file():
+            write_cached(cached, self.reader(case.request()))
+        return Entry(case, target, cached, (file_hash, pixel_hash(read_cached(cached))))
+
+
+def problem_from(error: Exception, case: Case) -> str:
+    """The message for a fault in one case's files. Any other error is raised again."""
+    if known := find_input_error(error):
+        return str(known)
+    if isinstance(error, OSError) and error.filename and Path(error.filename).is_relative_to(case.image):
+        return f"{error.filename}: cannot be read ({error.strerror})."
+    raise error
