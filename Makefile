@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test bench
+.PHONY: setup setup-label demo test test-label bench
 
 setup: .venv/installed
 
@@ -12,6 +12,15 @@ setup: .venv/installed
 	$(BIN)/pip install --quiet --requirement requirements.txt --editable .
 	touch $@
 
+setup-label: .venv-label/installed
+
+.venv-label/installed: requirements-label.txt pyproject.toml
+	$(PYTHON) -m venv .venv-label
+	.venv-label/bin/pip install --quiet $$(grep '^torch==' requirements.txt)
+	.venv-label/bin/pip install --quiet --requirement requirements-label.txt --editable .
+	.venv-label/bin/pip install --quiet --no-deps monailabel==0.8.5
+	touch $@
+
 demo: setup
 	$(BIN)/screening demo
 
@@ -20,6 +29,9 @@ test: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+test-label: setup setup-label
+	$(BIN)/pytest -m label
 
 bench: setup
 	$(BIN)/python tests/benchmarks/dirlean_speed.py

@@ -18,8 +18,9 @@ from common.catalog import Bundle, find_bundle
 from common.data.manifest import read_manifest
 from common.data.sources import Point, cases_from
 from common.engine.config import default_device, prepare_process
-from common.engine.model import Model, score_all
+from common.engine.model import Model
 from common.engine.results import Results
+from common.engine.scoring import score_all
 from common.engine.weights import check_bundle, load_state, read_record, trusted_recipe
 from common.errors import InputError, find_input_error
 from common.outputs.predictions import ModelInfo
@@ -65,6 +66,8 @@ def predict(
     series_uid: str = "",
     weights: PathLike | Sequence[PathLike] | None = None,
     resume: bool = False,
+    explain: bool = False,
+    dicom_sr: bool = False,
     notes: Sequence[str] = (),
 ) -> Results:
     """Write predictions.csv and report.html. A case that fails gets an error row, and is in the result's `messages`.
@@ -72,11 +75,15 @@ def predict(
     Args:
         bundles: one, or several nodule bundles joined by commas.
         source: a manifest; a CT, with the points `at`; or a 2D image or a folder of them.
+        explain: add Grad-CAM to the report, and a heatmap file for each case.
+        dicom_sr: write a DICOM structured report for each case.
         notes: sentences to show at the top of the report.
     """
     models = _load_all(bundles, weights)
     manifest = cases_from(Path(source), models[0].task, at, frame, series_uid)
-    results = Results(manifest, models[0].task, [m.info for m in models], output, resume=resume, notes=notes)
+    attachments = ["heatmap"] * explain + ["dicom_sr"] * dicom_sr
+    infos = [model.info for model in models]
+    results = Results(manifest, models[0].task, infos, output, resume=resume, notes=notes, attachments=attachments)
     score_all(models, results)
     return results
 

@@ -10,7 +10,7 @@ import typer
 
 from common import __version__
 from common.catalog import all_bundles
-from common.cli import importing
+from common.cli import importing, shipping
 from common.cli.show import show_results
 from common.errors import InputError
 
@@ -21,6 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(importing.app, name="import")
+app.add_typer(shipping.app)
 
 BundleName = Annotated[str, typer.Argument(help="A name from `screening list`, or a bundle's folder.")]
 BundleNames = Annotated[str, typer.Argument(help="A bundle, or several nodule bundles joined by commas.")]
@@ -60,13 +61,26 @@ def predict(
     frame: Frame = "lps",
     series: Annotated[str, typer.Option(metavar="UID", help="The series to read, if the folder has several.")] = "",
     weights: Weights = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add Grad-CAM heatmaps.")] = False,
+    dicom_sr: Annotated[bool, typer.Option("--dicom-sr", help="Write a DICOM structured report a case.")] = False,
     resume: Resume = False,
 ) -> None:
     """Score cases, and write predictions.csv and report.html."""
     from common import api
 
     show_results(
-        api.predict(bundle, source, output, at=at or (), frame=frame, series_uid=series, weights=weights, resume=resume)
+        api.predict(
+            bundle,
+            source,
+            output,
+            at=at or (),
+            frame=frame,
+            series_uid=series,
+            weights=weights,
+            explain=explain,
+            dicom_sr=dicom_sr,
+            resume=resume,
+        )
     )
 
 

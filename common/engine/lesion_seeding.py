@@ -32,7 +32,9 @@ def seed_lesion_scorer(network: AttentionMemoryResNet, loader: Any, drawn_images
     copy_imagenet(network.trunk)
     random = np.random.RandomState(int(torch.randint(2**31, ())))
     cases = [loader.dataset.data[i] for i in random.permutation(len(loader.dataset))[:_MAX_IMAGES]]
-    benign, suspicious, drawn = [], [], []
+    benign: list[Tensor] = []
+    suspicious: list[Tensor] = []
+    drawn: list[Tensor] = []
 
     def places(image: np.ndarray) -> Tensor:
         return network.places(ScaleMammogramd()({"image": image})["image"][None].to(network.centre.device))[0].cpu()

@@ -1,20 +1,20 @@
 """A bundle's network and preprocessing, ready to score."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from common.data.sources import Point, cases_from
 from common.data.task import Task
-from common.engine.cohort import Reader, problem_from
-from common.engine.results import Results
+from common.engine.cohort import Reader
+from common.engine.grad_cam import grad_cam
 from common.errors import InputError
 from common.networks.classifier import Classifier
+from common.outputs.heatmaps import on_source
 from common.outputs.predictions import ModelInfo, result_cells
 
 
@@ -40,17 +40,16 @@ class Model:
         image = self.to_input(loaded)["image"][None].to(self.network.scale.device)
         return self.network(image)[0].softmax(0).cpu().numpy()
 
+    def heat(self, loaded: Mapping[str, Any]) -> np.ndarray:
+        """Grad-CAM, on the grid of what the reader gave."""
+        image = self.to_input(loaded)["image"].to(self.network.scale.device)
+        return on_source(grad_cam(self.network, image, self.task.first_positive), loaded, self.to_input)
 
-def score_all(models: Sequence[Model], results: Results) -> None:
-    """Score each pending case with every model before the next is read, so that a scan is read once."""
-    results.open()
-    for index in tqdm(results.pending(), desc="Scoring", unit="case", disable=None):
-        case = results.cases[index]
-        try:
-            loaded = [model.reader(case.request()) for model in models]
-        except Exception as error:
-            results.fail(index, problem_from(error, case))
+    def input_shape(self) -> tuple[int, ...]:
+        """(channels, ...) of one case, found by passing a blank one through `to_input`."""
+        if self.task.needs_point:
+            blank = {"image": np.zeros((2, 2, 2), np.float32), "index_to_offset_mm": np.eye(4)}
         else:
-            probabilities = [model.probabilities(own) for model, own in zip(models, loaded, strict=True)]
-            results.record(index, np.array(probabilities), loaded[0])
-    results.close()
+            size = self.info.record["recipe"]["reader"]["size"]
+            blank = {"image": np.zeros((size, size, 3) if isinstance(size, int) else size, np.uint8)}
+        return tuple(self.to_input(blank)["image"].shape)

@@ -36,6 +36,7 @@ class Results:
     Attributes:
         evaluate: also work out figures from the labels, refusing cases that the weights have seen.
         resume: keep the cases that an earlier job finished here with the same weights and unchanged files.
+        attachments: the files that each case also gets, of "heatmap" and "dicom_sr".
     """
 
     manifest: Manifest
@@ -46,6 +47,7 @@ class Results:
     allow_seen: bool = False
     resume: bool = False
     notes: Sequence[str] = ()
+    attachments: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         for flag in ("allow_seen", "resume"):
@@ -114,9 +116,20 @@ class Results:
         if index not in self._keys:
             case, weights = self.cases[index], [model.record["weights_hash"] for model in self.models]
             self._keys[index] = short_hash(
-                weights, case.request(), self._stamp(case.image), self.evaluate, self.allow_seen
+                weights,
+                case.request(),
+                self._stamp(case.image),
+                self.evaluate,
+                self.allow_seen,
+                self.attachments,
+                case.line if self.attachments else 0,
             )
         return self._keys[index]
+
+    def attachment(self, index: int, kind: str) -> Path:
+        """Named by the row and by what made it, so that one left by an earlier job cannot be taken for it."""
+        suffix = ".dcm" if kind == "dicom_sr" else ".nii.gz" if self.task.needs_point else ".png"
+        return Path(kind, f"row{self.cases[index].line}_{self._key(index)[:8]}{suffix}")
 
     def pending(self) -> list[int]:
         return [
@@ -144,7 +157,13 @@ class Results:
         """A case's result cells."""
         if index not in self.probabilities:
             return {"status": "error", "message": self.messages[index]}
-        return {"status": "ok", "message": "", **result_cells(self.task, self.models, self.probabilities[index])}
+        files = {kind: self.attachment(index, kind).as_posix() for kind in self.attachments}
+        return {
+            "status": "ok",
+            "message": "",
+            **result_cells(self.task, self.models, self.probabilities[index]),
+            **files,
+        }
 
     def close(self) -> None:
         self.write_tables().write(self.folder / "report.html")
@@ -158,7 +177,7 @@ class Results:
 
     def write_tables(self) -> Report:
         """Write predictions.csv and any metrics.json, and return the report that goes with them."""
-        ours = result_columns(self.task, self.models)
+        ours = [*result_columns(self.task, self.models), *self.attachments]
         names = passed_through(self.manifest.columns, ours)
         rows = ({names[c]: cell for c, cell in case.cells.items()} | self.row(i) for i, case in enumerate(self.cases))
         write_table(self.folder / "predictions.csv", [*names.values(), *ours], rows)
@@ -176,6 +195,7 @@ class Results:
             models=self.models,
             scored=len(self.probabilities),
             failed=len(self.messages),
+            explained="heatmap" in self.attachments,
             notes=notes,
             cards=self._cards(),
             failures=[{"line": self.cases[i].line, "message": m} for i, m in sorted(self.messages.items())[:MAX_SHOWN]],

@@ -1,5 +1,6 @@
 """DICOM headers through pydicom, and pixels through SimpleITK, which decodes every common compression unaided."""
 
+import logging
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from pydicom.dataset import Dataset
 
 from common.errors import InputError
 
+logging.getLogger("pydicom").setLevel(logging.ERROR)  # its warnings quote header values, which may name the patient
 _PIXEL_DATA = 0x7FE00010
 _UNDEFINED_LENGTH = 0xFFFFFFFF
 
@@ -28,11 +30,11 @@ def read_header(path: Path, tags: Sequence[Any] | None = None) -> Dataset:
     wanted = None if tags is None else [*tags, _PIXEL_DATA]
     try:
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # pydicom's warnings quote header values, which may name the patient
+            warnings.simplefilter("ignore")
             header = pydicom.dcmread(path, defer_size=4096, force=True, specific_tags=wanted)
     except Exception as error:  # a damaged file can fail anywhere in the parser
         raise InputError(f"{path}: the DICOM header is damaged. Export the file again.") from error
-    pixels: Any = header.get_item(_PIXEL_DATA, keep_deferred=True)
+    pixels: Any = next((element for element in header.values() if element.tag == _PIXEL_DATA), None)  # left unread
     syntax = header.file_meta.get("TransferSyntaxUID")
     if (
         pixels is not None

@@ -78,7 +78,7 @@ def read_dicom_series(path: Path, series_uid: str = "") -> Volume:
         return np.stack([pixels(s)[box[1], box[0]] for s in slices[box[2]]], dtype=np.float32).T
 
     shape = (int(plane[9]), int(plane[8]), len(slices))
-    return Volume(path, shape, affine, read_hu, tuple(s.file for s in slices))
+    return Volume(path, shape, affine, read_hu, tuple((s.file, s.frame) for s in slices))
 
 
 def _find_series(path: Path) -> dict[str, list[_Slice]]:

@@ -7,10 +7,14 @@ import cv2
 import numpy as np
 from PIL import Image, ImageOps
 from pydicom.dataset import Dataset
-from pydicom.pixels import apply_voi_lut
 
 from common.errors import InputError
 from common.io.dicom_pixels import decode, has_pixels, is_dicom, read_header
+
+try:
+    from pydicom.pixels import apply_voi_lut
+except ImportError:  # MONAI Label's environment has pydicom 2
+    from pydicom.pixel_data_handlers import apply_voi_lut
 
 MAX_PIXELS = 150_000_000
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".dcm", ".dicom"})

@@ -1,6 +1,6 @@
 """A CT volume with its geometry, whatever file it came from."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,14 +19,14 @@ class Volume:
     Attributes:
         index_to_lps: 4x4, from a voxel's index to its centre in LPS millimetres. Sheared under gantry tilt.
         read_hu: gives a box of voxels in Hounsfield units, decoding no more than it must.
-        slice_files: for DICOM, the file that holds each k.
+        slice_files: for DICOM, the file and frame (from 0) that hold each k.
     """
 
     path: Path
     shape: tuple[int, ...]
     index_to_lps: np.ndarray
     read_hu: Callable[[Box], np.ndarray]
-    slice_files: tuple[Path, ...] = ()
+    slice_files: tuple[tuple[Path, int], ...] = ()
 
     @property
     def spacing_mm(self) -> np.ndarray:
@@ -35,7 +35,7 @@ class Volume:
     def to_index(self, point_lps_mm: np.ndarray) -> np.ndarray:
         return np.linalg.solve(self.index_to_lps, [*point_lps_mm, 1.0])[:3]
 
-    def to_lps(self, index: np.ndarray) -> np.ndarray:
+    def to_lps(self, index: Iterable[float]) -> np.ndarray:
         return (self.index_to_lps @ [*index, 1.0])[:3]
 
     def holds(self, point_lps_mm: np.ndarray) -> bool:

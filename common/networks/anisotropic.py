@@ -46,3 +46,6 @@ class AnisotropicNet(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(self.features(x.to(memory_format=torch.channels_last_3d)).mean((2, 3, 4)))
+
+    def heat_layer(self) -> nn.Module:
+        return self.features[3]

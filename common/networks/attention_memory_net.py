@@ -52,6 +52,7 @@ class AttentionMemoryResNet(nn.Module):
     """
 
     STRIDE = 16
+    STRIDED = True
     centre: Tensor
     spread: Tensor
 
@@ -81,3 +82,6 @@ class AttentionMemoryResNet(nn.Module):
         scores = self.head((self.places(x) - self.centre) / self.spread)
         logit = scores.topk(self.top, dim=1).values.mean(1)
         return torch.cat([-logit, logit], 1) / 2
+
+    def heat_layer(self) -> nn.Module:
+        return self.trunk

@@ -72,3 +72,6 @@ class Dirlean(nn.Module):
         if self.fast:
             x = x.to(memory_format=torch.channels_last_3d)
         return self.head(self.norm(self.features(x).amax((2, 3, 4))))
+
+    def heat_layer(self) -> nn.Module:
+        return self.features[-2]

@@ -33,6 +33,8 @@ class FusionResNet(nn.Module):
         scales: S, the number of parts in cross-layer fusion. 1 keeps the plain 3x3 convolution.
     """
 
+    STRIDED = True
+
     def __init__(self, num_classes: int = 5, deep_stem: bool = True, attention: str = "cbam", scales: int = 4) -> None:
         super().__init__()
         attend = look_up_option(attention, ATTENTION)
@@ -64,3 +66,6 @@ class FusionResNet(nn.Module):
         """The stem and the 16 bottlenecks. Their outputs have the same shapes whatever the switches."""
         parts: list[Any] = list(self.trunk)
         return [nn.Sequential(*parts[:5]), *(block for stage in parts[5:] for block in stage)]
+
+    def heat_layer(self) -> nn.Module:
+        return self.attention

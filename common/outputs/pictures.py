@@ -18,7 +18,7 @@ _VIEWS = {"axial": ((0, 1, 0), (0, 0, 1)), "coronal": ((-1, 0, 0), (0, 0, 1)), "
 
 
 def case_picture(loaded: Mapping[str, Any]) -> str:
-    """A JPEG data URI of a reader's output: a nodule in three planes, or the user's own image."""
+    """A JPEG data URI of a reader's output: a nodule in three planes, or the user's own image; with any `heat`."""
     rgb = _photograph(loaded) if "placement" in loaded else _three_planes(loaded)
     _, encoded = cv2.imencode(".jpg", np.rint(rgb[..., ::-1].clip(0, 1) * 255).astype(np.uint8))
     return "data:image/jpeg;base64," + base64.b64encode(encoded.tobytes()).decode()
@@ -28,10 +28,18 @@ def _as_rgb(pixels: np.ndarray) -> np.ndarray:
     return np.ones(3, np.float32) * np.atleast_3d(pixels)
 
 
+def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
+    """RGB from 0 to 1: blue, through green and yellow, to red at the peak, and clear where the heat is low."""
+    colours = cv2.applyColorMap(np.rint(heat.clip(0, 1) * 255).astype(np.uint8), cv2.COLORMAP_TURBO)[..., ::-1] / 255
+    opacity = (0.9 * (heat - 0.15)).clip(0, 0.5)[..., None]
+    return np.float32(_as_rgb(pixels) * (1 - opacity) + colours * opacity)
+
+
 def _photograph(loaded: Mapping[str, Any]) -> np.ndarray:
     pixels = loaded["placement"].pixels
     rows, columns = (max(1, round(n * _PICTURE_PX / max(pixels.shape))) for n in pixels.shape[:2])
-    return _as_rgb(resize(pixels, rows, columns))
+    views = [pixels, overlay(pixels, loaded["heat"])] if "heat" in loaded else [pixels]
+    return np.hstack([_as_rgb(resize(view, rows, columns)) for view in views])
 
 
 def _three_planes(loaded: Mapping[str, Any]) -> np.ndarray:
@@ -42,7 +50,10 @@ def _three_planes(loaded: Mapping[str, Any]) -> np.ndarray:
         hu, inside = (part[0].numpy() for part in resample(loaded["image"], loaded["index_to_offset_mm"], grid, shape))
         plane = _as_rgb((hu - low) / (high - low))
         plane[~inside] = (0.1, 0.13, 0.2)
-        for ticks in (slice(0, 10), slice(-10, None)):
+        if "heat" in loaded:
+            heat = resample(loaded["heat"], loaded["index_to_offset_mm"], grid, shape)[0][0].numpy()
+            plane = np.vstack([plane, overlay(plane.clip(0, 1), heat * inside)])
+        for ticks in (slice(0, 10), slice(_PLANE_PX - 10, _PLANE_PX)):
             plane[ticks, middle - 1 : middle + 1] = plane[middle - 1 : middle + 1, ticks] = (1, 0.8, 0)
-        planes += [plane, np.ones((_PLANE_PX, 4, 3))]
+        planes += [plane, np.ones((len(plane), 4, 3))]
     return np.hstack(planes[:-1])

@@ -30,6 +30,7 @@ class Report:
     models: Sequence[ModelInfo]
     scored: int = 0
     failed: int = 0
+    explained: bool = False
     notes: Sequence[str] = ()
     cards: Sequence[Mapping[str, Any]] = ()
     failures: Sequence[Mapping[str, Any]] = ()

@@ -93,7 +93,7 @@ class RandFundusd(Randomizable, Transform):
         if random.rand() < 0.5:
             image = cv2.flip(image, 1)
         matrix = cv2.getRotationMatrix2D((size / 2 - 0.5,) * 2, random.uniform(-180, 180), random.uniform(1, 1.15))
-        matrix[:, 2] += random.uniform(-0.02, 0.02, 2) * size
+        matrix[:, 2] = matrix[:, 2] + random.uniform(-0.02, 0.02, 2) * size
         image = cv2.warpAffine(image, matrix, (size, size), flags=cv2.INTER_CUBIC, borderMode=cv2.BORDER_REFLECT)
         values = image.astype(np.float32) * np.float32(random.uniform(0.8, 1.2) / 255)
         if self.camera:

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_weight
 
 
 def _as_slices(x: Tensor) -> Tensor:
@@ -29,7 +30,7 @@ class SlicewiseDepthwise(torch.autograd.Function):
         # One empty slice after each sample lets the whole batch shift by a slice without samples mixing.
         xs, gs = (_as_slices(F.pad(t, (0, 0, 0, 0, 0, 1))) for t in (x, grad))
         planes = [
-            torch.nn.grad.conv2d_weight(a, (channels, 1, 3, 3), b, padding=1, groups=channels)
+            conv2d_weight(a, (channels, 1, 3, 3), b, padding=1, groups=channels)
             for a, b in ((xs[:-1], gs[1:]), (xs, gs), (xs[1:], gs[:-1]))
         ]
         return dx, torch.stack(planes, dim=2)

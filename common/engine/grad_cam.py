@@ -1,0 +1,48 @@
+"""Grad-CAM: where in its input a network finds evidence for the positive classes."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import ndimage
+from torch import Tensor, nn
+
+from common.networks.classifier import Classifier
+
+
+def grad_cam(network: Classifier, image: Tensor, first_positive: int) -> np.ndarray:
+    """relu(sum_c mean(dy/dA_c) A_c), with y the positive classes' log-odds, at the size of the (C, ...) `image`.
+
+    A is the output of the backbone's `heat_layer()`, or else of its last convolution. The map is averaged over the
+    network's mirror views and runs from 0 to 1.
+    """
+    backbone: Any = network.backbone
+    convolutions = [module for module in backbone.modules() if isinstance(module, nn.Conv2d | nn.Conv3d)]
+    layer = backbone.heat_layer() if hasattr(backbone, "heat_layer") else convolutions[-1]
+    kept: list[Tensor] = []
+
+    def keep(_module: nn.Module, _inputs: Any, output: Tensor) -> Tensor:
+        kept.append(output.detach().requires_grad_())
+        torch.set_grad_enabled(True)  # only the layers from here on need a graph
+        return kept[-1].clone()
+
+    total = np.zeros(image.shape[1:], np.float32)
+    with layer.register_forward_hook(keep):
+        for axes in ([], *network.mirrors):
+            with torch.no_grad():
+                logits = backbone(image[None].flip(axes))[0] * network.scale + network.shift
+                odds = logits[first_positive:].logsumexp(0) - logits[:first_positive].logsumexp(0)
+                (gradient,) = torch.autograd.grad(odds, kept[-1])
+            weights = gradient.mean(tuple(range(2, gradient.dim())), keepdim=True)
+            cells = (weights * kept[-1].detach()).sum(1)[0].cpu().numpy()
+            enlarged = _enlarge(cells, total.shape, getattr(backbone, "STRIDED", False))
+            total += np.flip(enlarged, [axis - 2 for axis in axes])
+    total = (total - max(total.min(), 0)).clip(0)
+    return total / max(float(total.max()), 1e-12)
+
+
+def _enlarge(cells: np.ndarray, shape: tuple[int, ...], strided: bool) -> np.ndarray:
+    """A strided convolution centres a cell on its block's first pixel, and a pool on the block's middle."""
+    scale = np.divide(cells.shape, shape)
+    offset = 0 if strided else (scale - 1) / 2
+    return ndimage.affine_transform(cells, np.diag(scale), offset, shape, order=1, mode="nearest")

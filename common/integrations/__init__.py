@@ -1,0 +1,1 @@
+"""Release zips, ONNX files and the MONAI Label app."""

@@ -1,0 +1,20 @@
+"""The MONAI Label app. Only this file imports without MONAI Label."""
+
+from pathlib import Path
+
+from common.errors import InputError
+from common.io.files import written_aside
+
+_MAIN = '''"""Serves the screening bundles. Fine-tuned weights are kept in runs/, beside this file."""
+
+from common.integrations.label.app import ScreeningApp  # noqa: F401 (the server finds it here)
+'''
+
+
+def write_app(folder: Path) -> Path:
+    main = folder / "main.py"
+    if main.exists() and main.read_text("utf-8") != _MAIN:
+        raise InputError(f"{main}: belongs to another app, or has been edited. Choose another folder.")
+    with written_aside(main) as temporary:
+        temporary.write_text(_MAIN, "utf-8")
+    return main

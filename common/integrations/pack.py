@@ -1,0 +1,53 @@
+"""Self-contained zips for `python -m monai.bundle download`."""
+
+import hashlib
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+
+import common
+from common.catalog import Bundle
+from common.engine.weights import read_record
+from common.io.files import files_under, written_aside
+
+_PACKAGE = Path(common.__file__).parent
+_NOT_NEEDED_BY_CONFIGS = {"bundles", "cli", "demo", "integrations"}
+
+
+def pack(bundles: Sequence[Bundle], output: Path) -> list[Path]:
+    """Write NAME_vVERSION.zip for each bundle, and SHA256SUMS for all zips in `output`."""
+    written = [_zip(bundle, output) for bundle in bundles]
+    lines = [
+        f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.name}\n" for path in sorted(output.glob("*_v*.zip"))
+    ]
+    with written_aside(output / "SHA256SUMS") as temporary:
+        temporary.write_text("".join(lines), "utf-8")
+    return [*written, output / "SHA256SUMS"]
+
+
+def _zip(bundle: Bundle, output: Path) -> Path:
+    read_record(bundle.weights)
+    metadata = bundle.metadata
+    # Only these, so that a run or patient data left in the bundle's folder is never published.
+    own = [bundle.root / "LICENSE", bundle.weights, bundle.weights.with_suffix(".json")]
+    own += [*files_under(bundle.root / "configs"), *files_under(bundle.root / "docs")]
+    contents = {path.relative_to(bundle.root).as_posix(): path.read_bytes() for path in own}
+    for path in files_under(_PACKAGE):
+        inside = path.relative_to(_PACKAGE)
+        if inside.parts[0] not in _NOT_NEEDED_BY_CONFIGS and path.suffix in (".py", ".j2"):
+            contents[f"common/{inside.as_posix()}"] = path.read_bytes()
+    versions = {
+        "torch": metadata["pytorch_version"],
+        "monai": metadata["monai_version"],
+        "numpy": metadata["numpy_version"],
+    }
+    versions |= metadata["required_packages_version"]
+    contents["requirements.txt"] = "".join(f"{name}=={version}\n" for name, version in versions.items()).encode()
+
+    path = output / f"{bundle.root.name}_v{metadata['version']}.zip"
+    with written_aside(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+        for name, content in sorted(contents.items()):
+            entry = zipfile.ZipInfo(f"{bundle.root.name}/{name}")
+            entry.external_attr = 0o100644 << 16
+            archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
+    return path

@@ -1,0 +1,71 @@
+import ast
+import functools
+import hashlib
+import http.server
+import importlib.metadata
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import threading
+
+import pytest
+
+from common import __version__, api
+from common.catalog import find_bundle
+from common.integrations.pack import pack
+from tests.samples import read_csv
+
+BUNDLE = find_bundle("anisotropic")
+
+
+def python_without_the_project(folder, *arguments):
+    """-S skips the .pth file through which the project is installed; its dependencies stay."""
+    environment = os.environ | {"PYTHONPATH": sysconfig.get_path("purelib"), "no_proxy": "127.0.0.1"}
+    return subprocess.run([sys.executable, "-S", *arguments], cwd=folder, env=environment, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def downloaded(tmp_path_factory):
+    release, home = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("user")
+    archive, sums = pack([BUNDLE], release)
+    assert sums.read_text() == f"{hashlib.sha256(archive.read_bytes()).hexdigest()}  {BUNDLE.root.name}_v{__version__}.zip\n"
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=release)
+    with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/{archive.name}"
+        done = python_without_the_project(home, "-m", "monai.bundle", "download", "--name", BUNDLE.root.name, "--url", url, "--bundle_dir", home)
+        server.shutdown()
+    assert done.returncode == 0, done.stderr
+    return home / BUNDLE.root.name
+
+
+def test_a_downloaded_bundle_scores_and_trains_on_its_own(downloaded, nodule_set, tmp_path):
+    assert "ModuleNotFoundError" in python_without_the_project(tmp_path, "-c", "import common").stderr
+    for run_id, config, *more in (("inference", "inference"), ("training", "train", "--epochs", "1")):
+        options = ["--config_file", downloaded / f"configs/{config}.json", "--bundle_root", downloaded, "--manifest", nodule_set]
+        done = python_without_the_project(tmp_path, "-m", "monai.bundle", "run", run_id, *options, "--output_dir", run_id, *more)
+        assert done.returncode == 0, done.stderr
+    api.predict(BUNDLE.name, nodule_set, tmp_path / "here")
+    assert read_csv(tmp_path / "inference/predictions.csv") == read_csv(tmp_path / "here/predictions.csv")
+    assert api.load(BUNDLE.name, tmp_path / "training/model.pt").info.record["epochs"] == 1
+
+
+def test_two_versions_in_one_process_fail_loudly(downloaded, tmp_path):
+    newer = shutil.copytree(downloaded, tmp_path / "newer")
+    for path in (newer / "common/__init__.py", newer / "configs/inference.json"):
+        path.write_text(path.read_text().replace(f'"{__version__}"', '"99.0.0"'))
+    code = "import sys, monai.bundle as b\nfor r in sys.argv[1:]: b.create_workflow(config_file=r + '/configs/inference.json', bundle_root=r)"
+    done = python_without_the_project(tmp_path, "-c", code, downloaded, newer)
+    assert done.returncode != 0 and f"needs version 99.0.0 of the `common` package, but {__version__}" in done.stderr
+
+
+def test_the_metadata_lists_every_package_that_the_code_imports(downloaded):
+    listed = {line.split("==")[0] for line in (downloaded / "requirements.txt").read_text().split()}
+    nodes = [node for path in downloaded.rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
+    modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
+    modules |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
+    homes = importlib.metadata.packages_distributions()
+    tops = {module.split(".")[0] for module in modules} - sys.stdlib_module_names - {"common", "highdicom"}
+    assert {homes[top][0].lower().replace("_", "-") for top in tops} <= listed

@@ -1,0 +1,111 @@
+"""What every bundle must do."""
+
+import json
+import warnings
+
+import monai.bundle
+import pytest
+import torch
+
+from common import api
+from common.catalog import BUNDLES_DIR, all_bundles
+from common.errors import find_input_error
+from tests.samples import labelled_set, read_csv, write_csv
+
+BUNDLES = all_bundles()
+VARIANTS = [pytest.param(bundle, name, id=f"{bundle.name}-{name}") for bundle in BUNDLES for name in bundle.variants]
+# Smaller inputs and layers, so that a step of each recipe takes a moment. Nothing is downloaded.
+QUICK = {
+    "cnn_elm": {"network_def#backbone#hidden": 50},
+    "retinopathy": {"reader#size": 64, "pretraining": None},
+    "mammogram": {"pretraining": None},
+}
+
+
+@pytest.fixture(scope="module", params=BUNDLES, ids=lambda bundle: bundle.name)
+def bundle(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def manifest_of(tmp_path_factory, nodule_set):
+    made = {name: labelled_set(tmp_path_factory.mktemp(name), name, 8) for name in ("retinopathy", "mammogram")}
+    return lambda bundle: made.get(bundle.name, nodule_set)
+
+
+def test_there_are_five():
+    assert {bundle.name for bundle in BUNDLES} == {"dirlean", "anisotropic", "cnn_elm", "retinopathy", "mammogram"}
+
+
+def test_it_is_configuration_weights_and_a_card(bundle):
+    assert not list(bundle.root.rglob("*.py"))
+    assert (bundle.root / "LICENSE").is_file() and (bundle.root / "docs/README.md").is_file()
+    assert bundle.weights.stat().st_size < 50e6 and "paper" in bundle.variants
+    text = bundle.weights.with_suffix(".json").read_text()
+    assert json.loads(text)["test"]["cases"] > 0 and '"/' not in text and " /" not in text
+
+
+@pytest.mark.parametrize(("config", "kind"), [("train", "train"), ("inference", "infer"), ("evaluate", "infer")])
+def test_monai_finds_every_property_and_nothing_is_written(bundle, config, kind, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    workflow = monai.bundle.create_workflow(
+        config_file=bundle.config_files(config), workflow_type=kind, bundle_root=str(bundle.root)
+    )
+    assert workflow.check_properties() == []
+    assert not list(tmp_path.iterdir())
+
+
+def test_stock_load_gives_the_trained_network_with_the_shapes_of_its_metadata(bundle):
+    meta_file = str(bundle.root / "configs/metadata.json")
+    monai.bundle.verify_net_in_out("network_def", meta_file, bundle.config_files("inference"), device="cpu")
+    network = monai.bundle.load(bundle.root.name, bundle_dir=BUNDLES_DIR, device="cpu")
+    assert not any(module.training for module in network.modules())
+    torch.testing.assert_close(
+        network.state_dict(), api.load(bundle.name, device="cpu").network.state_dict(), rtol=0, atol=0
+    )
+
+
+def test_the_configs_and_the_api_agree_and_a_bad_row_stops_no_other(bundle, manifest_of, tmp_path):
+    manifest = manifest_of(bundle)
+    rows = [row | {"image": manifest.parent / row["image"]} for row in read_csv(manifest)[:3]]
+    rows[1]["image"] = "missing.png"
+    cases = write_csv(tmp_path / "cases.csv", rows)
+    api.predict(bundle.name, cases, tmp_path / "api")
+    expected = read_csv(tmp_path / "api/predictions.csv")
+    assert [row["status"] for row in expected] == ["ok", "error", "ok"]
+    assert [row["patient_id"] for row in expected] == [row["patient_id"] for row in rows]
+    assert expected[1]["prediction"] == "" and "does not exist" in expected[1]["message"]
+    for config, run_id in (("inference", "inference"), ("evaluate", "evaluation")):
+        options = {"bundle_root": str(bundle.root), "manifest": str(cases), "output_dir": str(tmp_path / config)}
+        with pytest.raises(RuntimeError) as raised:
+            monai.bundle.run(run_id, config_file=bundle.config_files(config), **options)
+        assert "1 of 3 cases failed" in str(find_input_error(raised.value))
+        assert read_csv(tmp_path / config / "predictions.csv") == expected
+    assert json.loads((tmp_path / "evaluate/metrics.json").read_text())["cases"] == 2
+
+
+@pytest.mark.parametrize("variant", [None, "paper"])
+def test_it_trains_to_weights_that_load(bundle, variant, manifest_of, tmp_path):
+    shipped = bundle.weights.read_bytes()
+    settings = {"epochs": 1, **QUICK.get(bundle.name, {})}
+    weights = api.train(bundle.name, manifest_of(bundle), tmp_path, variant=variant, settings=settings)
+    assert api.load(bundle.name, weights).info.record["variant"] == (variant or "default")
+    assert {row["status"] for row in read_csv(tmp_path / "predictions.csv")} == {"ok"}
+    assert "Training" in (tmp_path / "report.html").read_text() and bundle.weights.read_bytes() == shipped
+
+
+@pytest.mark.parametrize(("bundle", "variant"), VARIANTS)
+def test_each_variant_builds_and_takes_its_own_input(bundle, variant, manifest_of):
+    with warnings.catch_warnings(action="ignore"):
+        parser = monai.bundle.ConfigParser(
+            monai.bundle.ConfigParser.load_config_files(bundle.config_files("train", variant))
+        )
+    parser["device"] = "cpu"
+    reader, to_input, network, optimizer = map(
+        parser.get_parsed_content, ("reader", "to_input", "network", "optimizer")
+    )
+    manifest = manifest_of(bundle)
+    image = to_input(reader({"image": manifest.parent / read_csv(manifest)[0]["image"], "point": (0, 0, 0)}))["image"]
+    with torch.no_grad():
+        assert network(image[None]).shape == (1, len(parser["task#classes"]))
+    assert optimizer.param_groups

@@ -1,0 +1,62 @@
+"""The shipped weights on real data."""
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from PIL import Image
+
+from common import api
+from common.data import Split
+from tests.samples import read_csv
+
+NODULE_BUNDLES = ("dirlean", "anisotropic", "cnn_elm")
+POINT = (56.21, 86.35, -115.88)
+
+
+def point_of(row):
+    return np.array([float(row[f"coord{axis}"]) for axis in "XYZ"])
+
+
+def test_the_real_nodule_is_malignant_and_scores_alike_in_every_format(real_scan, tmp_path):
+    image = sitk.ReadImage(sitk.ImageSeriesReader.GetGDCMSeriesFileNames(str(real_scan)))
+    for name, orientation in (("a.mha", "LPS"), ("flipped.nii", "RAI"), ("swapped.nii", "SRP")):
+        sitk.WriteImage(sitk.DICOMOrient(image, orientation), tmp_path / name)
+    models = [api.load(name) for name in NODULE_BUNDLES]
+    results = [[model.score(scan, POINT) for model in models] for scan in (real_scan, *tmp_path.iterdir())]
+    assert {result["prediction"] for result in results[0]} == {"malignant"}
+    assert np.ptp([[result["p_malignant"] for result in row] for row in results], axis=0).max() < 0.001
+
+
+@pytest.mark.parametrize("name", NODULE_BUNDLES)
+def test_scores_carry_over_from_slabs_to_cubes_and_bear_a_loose_click(real_data, name):
+    model, random = api.load(name), np.random.default_rng(0)
+    slabs = {row["nodule_id"]: row for row in read_csv(real_data / "lidc/slabs/labels.csv")}
+    carry, click = [], []
+    for cube in read_csv(real_data / "lidc/cubes/labels.csv"):
+        slab, direction = slabs[cube["nodule_id"]], random.normal(size=3)
+        offsets = (0, 2 * direction / np.linalg.norm(direction))
+        centred, off = (
+            model.score(real_data / "lidc/cubes" / cube["image"], point_of(cube) + o)["p_malignant"] for o in offsets
+        )
+        carry.append(centred - model.score(real_data / "lidc/slabs" / slab["image"], point_of(slab))["p_malignant"])
+        click.append(abs(off - centred))
+    assert abs(np.mean(carry)) < 0.07
+    assert np.mean(click) < 0.05
+
+
+def test_no_nodule_bundle_has_seen_anothers_test_patients(real_data):
+    patients = {row["patient_id"].lower() for row in read_csv(real_data / "lidc/slabs/labels.csv")}
+    held_out = {patient for patient in patients if Split().side_of(patient) == "test"}
+    held_out |= {row["patient_id"].lower() for row in read_csv(real_data / "lidc/cubes/labels.csv")}
+    for name in NODULE_BUNDLES:
+        seen = {patient for side in api.load(name).info.record["seen"].values() for patient in side["patients"]}
+        assert len(seen) > 500 and not seen & held_out
+
+
+def test_a_full_size_photograph_and_its_thumbnail_agree(real_data, tmp_path):
+    model = api.load("retinopathy")
+    for path in sorted((real_data / "idrid_full_size/images").iterdir()):
+        with Image.open(path) as image:
+            image.resize((482, 320), Image.Resampling.LANCZOS).save(tmp_path / "small.jpg", quality=95)
+        full, small = model.score(path), model.score(tmp_path / "small.jpg")
+        assert max(abs(full[f"p_{grade}"] - small[f"p_{grade}"]) for grade in range(5)) < 0.1
