@@ -6,15 +6,12 @@ import SimpleITK as sitk
 from PIL import Image
 
 from common import api
-from common.data import Split
+from common.data import Split, read_manifest
+from scripts.measure_shipped import at_slab_spacing
 from tests.samples import read_csv
 
 NODULE_BUNDLES = ("dirlean", "anisotropic", "cnn_elm")
 POINT = (56.21, 86.35, -115.88)
-
-
-def point_of(row):
-    return np.array([float(row[f"coord{axis}"]) for axis in "XYZ"])
 
 
 def test_the_real_nodule_is_malignant_and_scores_alike_in_every_format(real_scan, tmp_path):
@@ -28,17 +25,19 @@ def test_the_real_nodule_is_malignant_and_scores_alike_in_every_format(real_scan
 
 
 @pytest.mark.parametrize("name", NODULE_BUNDLES)
-def test_scores_carry_over_from_slabs_to_cubes_and_bear_a_loose_click(real_data, name):
+def test_scores_carry_over_from_slabs_to_cubes_and_bear_a_loose_click(real_data, name, tmp_path):
     model, random = api.load(name), np.random.default_rng(0)
-    slabs = {row["nodule_id"]: row for row in read_csv(real_data / "lidc/slabs/labels.csv")}
+    slabs, cubes = (
+        read_manifest(real_data / f"lidc/{kind}/labels.csv", model.task).cases for kind in ("slabs", "cubes")
+    )
+    slab_of = {slab.cells["nodule_id"]: slab for slab in slabs}
     carry, click = [], []
-    for cube in read_csv(real_data / "lidc/cubes/labels.csv"):
-        slab, direction = slabs[cube["nodule_id"]], random.normal(size=3)
-        offsets = (0, 2 * direction / np.linalg.norm(direction))
-        centred, off = (
-            model.score(real_data / "lidc/cubes" / cube["image"], point_of(cube) + o)["p_malignant"] for o in offsets
-        )
-        carry.append(centred - model.score(real_data / "lidc/slabs" / slab["image"], point_of(slab))["p_malignant"])
+    for cube in cubes:
+        slab, direction = slab_of[cube.cells["nodule_id"]], random.normal(size=3)
+        image = (at_slab_spacing(cube, slab, tmp_path) if name == "anisotropic" else cube).image
+        points = cube.point, cube.point + 2 * direction / np.linalg.norm(direction)
+        centred, off = (model.score(image, point)["p_malignant"] for point in points)
+        carry.append(centred - model.score(slab.image, slab.point)["p_malignant"])
         click.append(abs(off - centred))
     assert abs(np.mean(carry)) < 0.07
     assert np.mean(click) < 0.05

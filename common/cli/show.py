@@ -13,6 +13,7 @@ _MAX_LINES = 20
 
 def show_results(results: "Results") -> None:
     """Print the first cases or the figures, then the failures. Exits with status 1 if there were any."""
+    from common.outputs.predictions import joint_threshold
     from common.outputs.report import format_estimate, title_of
 
     task = results.task
@@ -34,7 +35,7 @@ def show_results(results: "Results") -> None:
     for index, message in sorted(results.messages.items())[:_MAX_LINES]:
         print(f"Error in row {results.cases[index].line}: {message}", file=sys.stderr)
     print(
-        f"{len(results.probabilities)} scored, {len(results.messages)} failed. Report: {results.folder / 'report.html'}"
+        f"{len(results.probabilities)} scored, {len(results.messages)} failed. Threshold {joint_threshold(results.models):.3f}. Report: {results.folder / 'report.html'}"
     )
     if results.messages:
         raise typer.Exit(1)

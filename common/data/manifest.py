@@ -114,6 +114,9 @@ def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, lab
     def number(text: str) -> float:
         return parse_number(text, table.decimal_comma)
 
+    stated = next((cell.lower() for column, cell in cells.items() if column.lower() == "frame"), "")
+    if task.needs_point and stated in FRAMES and stated != frame:
+        problems.append(f"frame: it says {stated}, but points are being read as {frame}. Pass --frame {stated}.")
     if not cells["image"]:
         problems.append("image: it is blank.")
     return Case(

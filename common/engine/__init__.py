@@ -6,6 +6,7 @@ from common.engine.config import default_device, start_bundle
 from common.engine.elm import FitElm
 from common.engine.finish import Finish
 from common.engine.imagenet import match_resnet50
+from common.engine.in_order import InOrder
 from common.engine.inference import PendingCases, RecordResults, optional_manifest
 from common.engine.lesion_seeding import seed_lesion_scorer
 from common.engine.losses import ASoftmaxLoss, OrdinalLoss
@@ -22,6 +23,7 @@ __all__ = [
     "Cohort",
     "Finish",
     "FitElm",
+    "InOrder",
     "LearningRateSchedule",
     "OrdinalLoss",
     "PendingCases",

@@ -47,8 +47,8 @@ def prepare_process() -> None:
 def keep_freed_memory() -> None:
     """Stop glibc handing each large tensor back to the kernel: mapping it again doubles a CPU step's time."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(mmap_threshold, 1 << 30)
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
         ctypes.CDLL(None).mallopt(trim_threshold, (1 << 31) - 1)
 
 

@@ -26,6 +26,7 @@ from common.outputs.report import Report, format_estimate, title_of
 from common.transforms.cache import read_cached
 
 logger = logging.getLogger(__name__)
+_FEW_CASES = 10
 
 
 @dataclass
@@ -86,10 +87,16 @@ class Finish:
         return (logits * self.network.scale + self.network.shift).softmax(1).cpu().numpy()
 
     def _calibrate(self, logits: torch.Tensor, labels: np.ndarray) -> None:
-        scale, shift = fit_calibration(logits.cpu().numpy(), labels)
+        """A drawn validation side can be far from the data's prevalence by chance, so its classes are weighted to it."""
+        drawn = not any(entry.case.cells.get("split") for entry in self.cohort.entries)
+        population = np.r_[labels, [entry.case.label for entry in self._labelled("train")]] if drawn else labels
+        positives = int(np.sum(labels >= self.task.first_positive))
+        if (fewest := min(positives, len(labels) - positives)) < _FEW_CASES:
+            logger.warning("The calibration rests on %d validation cases of one class, so it is rough.", fewest)
+        scale, shift = fit_calibration(logits.cpu().numpy(), labels, population)
         self.network.scale.fill_(scale)
         self.network.shift.copy_(torch.from_numpy(shift))
-        self.network.threshold.fill_(balanced_threshold(labels >= self.task.first_positive))
+        self.network.threshold.fill_(balanced_threshold(population >= self.task.first_positive))
 
     def _summary(self, side: str, entries: list[Entry], probabilities: np.ndarray) -> dict[str, Any]:
         summary = summarise(self.task, [e.case for e in entries], probabilities, float(self.network.threshold))

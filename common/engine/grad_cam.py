@@ -10,11 +10,16 @@ from torch import Tensor, nn
 from common.networks.classifier import Classifier
 
 
-def grad_cam(network: Classifier, image: Tensor, first_positive: int) -> np.ndarray:
-    """relu(sum_c mean(dy/dA_c) A_c), with y the positive classes' log-odds, at the size of the (C, ...) `image`.
+def grad_cam(network: Classifier, image: Tensor, first_positive: int, per_place: bool = False) -> np.ndarray:
+    """sum_c mean(dy/dA_c) A_c, with y the positive classes' log-odds, at the size of the (C, ...) `image`.
 
     A is the output of the backbone's `heat_layer()`, or else of its last convolution. The map is averaged over the
-    network's mirror views and runs from 0 to 1.
+    network's mirror views and runs from 0 at its lower quartile to 1. The usual cut at zero is arbitrary when later
+    layers have biases, and can erase the whole map.
+
+    Args:
+        per_place: sum_c relu(dy/dA_c A_c) instead, without averaging the gradient over places. A nodule network treats
+            the centre of its crop unlike the rim, so that average mixes opposite signs and means little.
     """
     backbone: Any = network.backbone
     convolutions = [module for module in backbone.modules() if isinstance(module, nn.Conv2d | nn.Conv3d)]
@@ -33,11 +38,16 @@ def grad_cam(network: Classifier, image: Tensor, first_positive: int) -> np.ndar
                 logits = backbone(image[None].flip(axes))[0] * network.scale + network.shift
                 odds = logits[first_positive:].logsumexp(0) - logits[:first_positive].logsumexp(0)
                 (gradient,) = torch.autograd.grad(odds, kept[-1])
-            weights = gradient.mean(tuple(range(2, gradient.dim())), keepdim=True)
-            cells = (weights * kept[-1].detach()).sum(1)[0].cpu().numpy()
+            if per_place:
+                cells = (gradient * kept[-1].detach()).relu().sum(1)[0].cpu().numpy()
+            else:
+                weights = gradient.mean(tuple(range(2, gradient.dim())), keepdim=True)
+                cells = (weights * kept[-1].detach()).sum(1)[0].cpu().numpy()
             enlarged = _enlarge(cells, total.shape, getattr(backbone, "STRIDED", False))
-            total += np.flip(enlarged, [axis - 2 for axis in axes])
-    total = (total - max(total.min(), 0)).clip(0)
+            total += np.flip(enlarged, tuple(axis - 2 for axis in axes))
+    if per_place:  # gradients at single places are speckled
+        total = ndimage.gaussian_filter(total, np.divide(total.shape, 12), mode="constant")
+    total = (total - np.percentile(total, 25)).clip(0)
     return total / max(float(total.max()), 1e-12)
 
 

@@ -43,7 +43,9 @@ class Model:
     def heat(self, loaded: Mapping[str, Any]) -> np.ndarray:
         """Grad-CAM, on the grid of what the reader gave."""
         image = self.to_input(loaded)["image"].to(self.network.scale.device)
-        return on_source(grad_cam(self.network, image, self.task.first_positive), loaded, self.to_input)
+        return on_source(
+            grad_cam(self.network, image, self.task.first_positive, self.task.needs_point), loaded, self.to_input
+        )
 
     def input_shape(self) -> tuple[int, ...]:
         """(channels, ...) of one case, found by passing a blank one through `to_input`."""

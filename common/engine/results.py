@@ -127,7 +127,7 @@ class Results:
         return self._keys[index]
 
     def attachment(self, index: int, kind: str) -> Path:
-        """Named by the row and by what made it, so that one left by an earlier job cannot be taken for it."""
+        """Named by the row and by what made it, so that an earlier job's is told apart."""
         suffix = ".dcm" if kind == "dicom_sr" else ".nii.gz" if self.task.needs_point else ".png"
         return Path(kind, f"row{self.cases[index].line}_{self._key(index)[:8]}{suffix}")
 
@@ -167,6 +167,10 @@ class Results:
 
     def close(self) -> None:
         self.write_tables().write(self.folder / "report.html")
+        current = {self.folder / self.attachment(i, kind) for i in self.probabilities for kind in self.attachments}
+        for kind in ("heatmap", "dicom_sr"):
+            for path in set(self.folder.glob(f"{kind}/row[0-9]*_{'[0-9a-f]' * 8}.*")) - current:
+                path.unlink()  # an earlier job's, which must not be sent on with this one's
 
     def raise_if_failed(self) -> None:
         """For configs, whose exit status can only be set by an error."""

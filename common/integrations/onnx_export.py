@@ -31,13 +31,13 @@ def export_onnx(model: Model, path: Path) -> float:
         torch.onnx.export(
             network,
             (images[:1],),
-            buffer,
+            buffer,  # type: ignore[arg-type]
             input_names=["image"],
             output_names=["probabilities"],
             dynamic_axes=batch,
             opset_version=18,
             dynamo=False,
-        )  # type: ignore[arg-type]
+        )
         expected = network(images).numpy()
     graph, record = onnx.load_from_string(buffer.getvalue()), model.info.record
     described = {"classes": list(model.task.classes), "threshold": model.info.threshold}

@@ -14,7 +14,7 @@ from common.io.dicom_pixels import decode, has_pixels, is_dicom, read_header
 try:
     from pydicom.pixels import apply_voi_lut
 except ImportError:  # MONAI Label's environment has pydicom 2
-    from pydicom.pixel_data_handlers import apply_voi_lut
+    from pydicom.pixel_data_handlers import apply_voi_lut  # type: ignore[no-redef]
 
 MAX_PIXELS = 150_000_000
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".dcm", ".dicom"})
@@ -22,10 +22,12 @@ IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".dcm", ".
 
 @dataclass(frozen=True)
 class Picture:
-    """`pixels` is float32 (rows, columns, 1 or 3) from 0 (black) to 1. `modality` is DICOM's, or empty."""
+    """`pixels` is float32 (rows, columns, 1 or 3) from 0 (black) to 1. The rest is DICOM's, or empty."""
 
     pixels: np.ndarray
     modality: str = ""
+    body_part: str = ""
+    presentation_intent: str = ""
 
     def colourfulness(self) -> float:
         """The mean gap between a pixel's largest and smallest channel, relative to the mean brightness."""
@@ -38,7 +40,8 @@ def read_image(path: Path, longest_side: int) -> Picture:
     if not path.is_file():
         found = "is a folder" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {found}; expected a JPEG, PNG, TIFF or DICOM file.")
-    pixels, white, modality = _read_dicom(path) if is_dicom(path) else (*_read_raster(path, longest_side), "")
+    header = read_header(path) if is_dicom(path) else Dataset()
+    pixels, white = _read_dicom(path, header) if is_dicom(path) else _read_raster(path, longest_side)
     if not np.isfinite(pixels).all():
         raise InputError(f"{path}: some pixels are NaN or infinite. Export the image again.")
     shrink = longest_side / max(pixels.shape[:2])
@@ -48,7 +51,9 @@ def read_image(path: Path, longest_side: int) -> Picture:
     pixels = np.atleast_3d(pixels).astype(np.float32) / white
     if pixels.std(axis=(0, 1)).max() < 0.01:
         raise InputError(f"{path}: the image is blank. Export it again.")
-    return Picture(pixels, modality)
+    return Picture(
+        pixels, *(str(header.get(tag) or "") for tag in ("Modality", "BodyPartExamined", "PresentationIntentType"))
+    )
 
 
 def _check_size(path: Path, columns: int, rows: int, frames: int) -> None:
@@ -79,7 +84,9 @@ def _read_raster(path: Path, longest_side: int) -> tuple[np.ndarray, float]:
     except Image.DecompressionBombError as error:
         raise InputError(f"{path}: the image is above the limit of {MAX_PIXELS:,} pixels. Shrink it.") from error
     except (OSError, SyntaxError, cv2.error) as error:
-        raise InputError(f"{path}: not a whole JPEG, PNG, TIFF or DICOM image. Export it again.") from error
+        raise InputError(
+            f"{path}: not a whole JPEG, PNG, TIFF or DICOM image. Export it again, as one of those."
+        ) from error
     return pixels, _white_level(pixels)
 
 
@@ -101,16 +108,16 @@ def _to_array(image: Image.Image) -> np.ndarray:
     return np.asarray(image if image.mode == "L" else image.convert("RGB"))
 
 
-def _read_dicom(path: Path) -> tuple[np.ndarray, float, str]:
-    header = read_header(path)
+def _read_dicom(path: Path, header: Dataset) -> tuple[np.ndarray, float]:
     if not has_pixels(header) or "Rows" not in header:
-        raise InputError(f"{path}: this DICOM file holds no image. Choose an image file, or export it again.")
+        raise InputError(
+            f"{path}: this DICOM file is truncated, or holds no image. Choose an image file, or export it again."
+        )
     _check_size(path, header.Columns, header.Rows, int(header.get("NumberOfFrames") or 1))
-    modality = str(header.get("Modality", ""))
     pixels = decode(path)[0]
     if pixels.ndim == 3:
-        return pixels, _white_level(pixels), modality
-    return _present_grey(pixels.astype(np.float32), header), 1.0, modality
+        return pixels, _white_level(pixels)
+    return _present_grey(pixels.astype(np.float32), header), 1.0
 
 
 def _present_grey(values: np.ndarray, header: Dataset) -> np.ndarray:

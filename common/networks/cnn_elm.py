@@ -54,3 +54,9 @@ class CnnElm(nn.Module):
         if self.training:
             return self.head(features)
         return torch.where(self.elm.fits > 0, self.elm(features), self.head(features))
+
+    def heat_layer(self) -> nn.Module:
+        """The last activation before LeNet's final pool, or another trunk's last convolution."""
+        if isinstance(self.trunk, LeNetTrunk):
+            return self.trunk[-6]
+        return [module for module in self.trunk.modules() if isinstance(module, nn.Conv2d)][-1]

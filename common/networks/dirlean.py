@@ -1,16 +1,15 @@
 """3D dense inverted residuals latent equilibrium attention network (DIRLEAN)."""
 
-from typing import Any
-
 import torch
 from torch import Tensor, nn
 
 from common.networks.layers.angular import AngularLinear
+from common.networks.layers.anisotropic_conv import conv_unit
 from common.networks.layers.dirl import DIRLBlock
 from common.networks.layers.lea import LEA
 
-STEM_WIDTH = 4
 STAGE_WIDTHS = ((4,), (8, 16), (24, 32, 64, 128), (256,))
+WIDE_STAGE_WIDTHS = ((16,), (20, 24), (28, 32, 64, 128), (256,))
 
 
 def _plain_block(channels: int, out_channels: int, stride: int) -> nn.Sequential:
@@ -29,49 +28,83 @@ class _KeepCentre(nn.Module):
         return x[:, :, x.shape[2] // 2 % 2 :, x.shape[3] // 2 % 2 :, x.shape[4] // 2 % 2 :]
 
 
+def _wide_stem(in_channels: int) -> nn.Sequential:
+    """Halves each axis with full kernels, where a halving block would drop seven voxels in eight unfiltered."""
+    return nn.Sequential(
+        conv_unit(in_channels, 24, (1, 7, 7), (1, 2, 2)),
+        conv_unit(24, 24, (3, 1, 1)),
+        conv_unit(24, 24, (1, 3, 3)),
+        _KeepCentre(),
+        conv_unit(24, 24, (3, 3, 3), (2, 1, 1)),
+        conv_unit(24, WIDE_STAGE_WIDTHS[0][0], (1, 3, 3)),
+    )
+
+
+def _start_near_identity(block: DIRLBlock) -> None:
+    """The shortcut copies the channels and the branch is faint, so that the stem gets a clean gradient at first."""
+    nn.init.constant_(block.norm_out.weight, 0.3)
+    if block.shortcut is not None:
+        weight = block.shortcut.weight.data.mul_(0.2)
+        outputs = torch.arange(len(weight))
+        weight[outputs, outputs % weight.shape[1]] += 1
+
+
 class Dirlean(nn.Module):
     """(N, in_channels, D, H, W) to logits (N, num_classes).
 
     Args:
         dirl: DIRL blocks; otherwise one 3x3x3 convolution, batch norm and ReLU stand for each.
         attention: LEA inside the blocks and after the first three stages.
+        lam: LEA's lambda.
+        wide_stem: five convolutions that halve the input, in place of one of 4 channels; wider early blocks; and no
+            halving in the last stage. It learns in far fewer steps.
+        smooth: average within slices before each halving, and end with average pooling in place of max pooling,
+            so that the score depends less on exactly where the click falls.
         fast: the folded, channels-last form. It has the literal form's weights and results.
     """
 
     def __init__(
-        self, in_channels: int = 1, num_classes: int = 2, dirl: bool = True, attention: bool = True, fast: bool = True
+        self,
+        in_channels: int = 1,
+        num_classes: int = 2,
+        dirl: bool = True,
+        attention: bool = True,
+        lam: float = 1e-4,
+        wide_stem: bool = False,
+        smooth: bool = False,
+        fast: bool = True,
     ) -> None:
         super().__init__()
         self.fast = fast
-        stem: Any = _plain_block(in_channels, STEM_WIDTH, 1)
-        nn.init.normal_(stem[0].weight[:, 0], 0.15, 0.07)
-        layers: list[nn.Module] = [stem]
-        channels = STEM_WIDTH
-        for stage, widths in enumerate(STAGE_WIDTHS):
+        self.smooth = smooth
+        stages, halving = (WIDE_STAGE_WIDTHS, (1, 2)) if wide_stem else (STAGE_WIDTHS, (1, 2, 3))
+        channels = stages[0][0]
+        layers: list[nn.Module] = [_wide_stem(in_channels) if wide_stem else _plain_block(in_channels, channels, 1)]
+        for stage, widths in enumerate(stages):
             for position, width in enumerate(widths):
-                stride = 2 if stage > 0 and position == 0 else 1
+                stride = 2 if stage in halving and position == 0 else 1
                 block = (
-                    DIRLBlock(channels, width, stride, attention, fast)
+                    DIRLBlock(channels, width, stride, attention, lam, fast)
                     if dirl
                     else _plain_block(channels, width, stride)
                 )
-                layers.append(nn.Sequential(_KeepCentre(), block) if stride > 1 else block)
+                if isinstance(block, DIRLBlock):
+                    _start_near_identity(block)
+                smoothing = [nn.AvgPool3d((1, 3, 3), 1, (0, 1, 1))] if smooth else []
+                layers.append(nn.Sequential(*smoothing, _KeepCentre(), block) if stride > 1 else block)
                 channels = width
-            if stage < len(STAGE_WIDTHS) - 1:
-                layers.append(LEA(fast=fast) if attention else nn.Identity())
+            if stage < len(stages) - 1:
+                layers.append(LEA(lam, fast) if attention else nn.Identity())
         self.features = nn.Sequential(*layers)
         self.norm = nn.BatchNorm1d(channels)  # maxima are all positive, and the angular layer has no bias
         nn.init.constant_(self.norm.weight, 0.1)
-        for conv in self.features.modules():
-            # Kernels start near a blur. Halving keeps one voxel in eight, so random ones lose a nodule's size.
-            if isinstance(conv, nn.Conv3d) and conv.groups > 1:
-                nn.init.normal_(conv.weight, 0.15, 0.14)
         self.head = AngularLinear(channels, num_classes)
 
     def forward(self, x: Tensor) -> Tensor:
         if self.fast:
             x = x.to(memory_format=torch.channels_last_3d)
-        return self.head(self.norm(self.features(x).amax((2, 3, 4))))
+        features = self.features(x)
+        return self.head(self.norm(features.mean((2, 3, 4)) if self.smooth else features.amax((2, 3, 4))))
 
     def heat_layer(self) -> nn.Module:
-        return self.features[-2]
+        return self.features[0]

@@ -32,7 +32,7 @@ def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
     """RGB from 0 to 1: blue, through green and yellow, to red at the peak, and clear where the heat is low."""
     colours = cv2.applyColorMap(np.rint(heat.clip(0, 1) * 255).astype(np.uint8), cv2.COLORMAP_TURBO)[..., ::-1] / 255
     opacity = (0.9 * (heat - 0.15)).clip(0, 0.5)[..., None]
-    return np.float32(_as_rgb(pixels) * (1 - opacity) + colours * opacity)
+    return (_as_rgb(pixels) * (1 - opacity) + colours * opacity).astype(np.float32)
 
 
 def _photograph(loaded: Mapping[str, Any]) -> np.ndarray:

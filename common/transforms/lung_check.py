@@ -13,12 +13,13 @@ _TOUCHING_FROM_SOLID_MM = 20
 _SOLID_HU = -20  # above fat, which the chest wall has and a mass has not
 _SURROUNDING_MM = 35
 _ENOUGH_MM2 = 12
+_AIRWAY_MM2, _AIRWAY_HU = 600, -920
 
 
 def lung_is_near(volume: Volume, point_lps_mm: np.ndarray) -> bool:
     """True with lung within 14 mm (20 mm from solid tissue), or on several sides within 35 mm, as around a mass.
 
-    It looks at five slices. Air around the patient does not count.
+    It looks at five slices. Air around the patient or in the trachea does not count.
     """
     across, rows, columns = volume.axes()
     spacing, index = volume.spacing_mm, volume.to_index(point_lps_mm)
@@ -53,6 +54,11 @@ def _lung_mask(hu: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
         return np.zeros_like(air)
     body = ndimage.binary_fill_holes(parts == 1 + np.bincount(parts.ravel())[1:].argmax())
     lung = air & body
+    pockets, _ = ndimage.label(lung)
+    areas_mm2 = np.bincount(pockets.ravel()) * spacing_mm.prod()
+    for pocket in np.flatnonzero((areas_mm2 > _ENOUGH_MM2) & (areas_mm2 < _AIRWAY_MM2)):
+        if np.median(hu[pockets == pocket]) < _AIRWAY_HU:  # the trachea or a main bronchus
+            lung[pockets == pocket] = False
     # A narrow field of view cuts the lung open. It is still denser than the air of the room.
     open_air, count = ndimage.label(air & ~body)
     measured = hu > -1020  # not the padding outside the reconstruction circle

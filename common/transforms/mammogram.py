@@ -15,7 +15,7 @@ from common.io.image import read_image
 from common.transforms.outline import Placement, bounding_box, largest_region, resize
 
 _PROJECTION_MODALITIES = ("", "MG", "RG", "CR", "DX", "OT", "SC")  # scanned films carry any of these
-_NOT_A_BREAST = "expected a mammogram of one breast on a dark background. Check the file and the bundle."
+_NOT_A_BREAST = "expected a mammogram of one upright breast, light on a dark background. Check the file and the bundle."
 
 
 class LoadMammogramd(Transform):
@@ -33,11 +33,18 @@ class LoadMammogramd(Transform):
         picture = read_image(path, longest_side=max(512, self.size[0]))
         if picture.modality not in _PROJECTION_MODALITIES:
             raise InputError(f"{path}: its modality is {picture.modality}; {_NOT_A_BREAST}")
+        if picture.modality != "MG" and picture.body_part.upper() not in ("", "BREAST"):
+            raise InputError(f"{path}: its body part is {picture.body_part}; {_NOT_A_BREAST}")
+        if picture.presentation_intent == "FOR PROCESSING":
+            raise InputError(f"{path}: holds raw detector values (FOR PROCESSING). Export the FOR PRESENTATION image.")
         if picture.colourfulness() > 0.05:
             raise InputError(f"{path}: the image is in colour; {_NOT_A_BREAST}")
         grey = picture.pixels.mean(axis=2)
         black, white = np.percentile(grey, [2, 99])
-        tissue = largest_region(grey > black + 0.08 * (white - black), max(grey.shape) // 34)
+        bright, opening_px = grey > black + 0.08 * (white - black), max(grey.shape) // 34
+        tissue = largest_region(bright, opening_px)
+        if largest_region(bright & ~tissue, opening_px).sum() > 0.6 * tissue.sum():
+            raise InputError(f"{path}: it shows two large shapes; {_NOT_A_BREAST}")
         box = bounding_box(tissue)
         if min(tissue[box].shape) < 32:
             raise InputError(f"{path}: nothing in it is 32 pixels across; {_NOT_A_BREAST}")

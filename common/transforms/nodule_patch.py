@@ -91,12 +91,11 @@ def _extent(volume: Volume) -> str:
 def _advice(volume: Volume, given: np.ndarray, frame: str) -> str:
     points = {other: _to_lps(volume, given, other) for other in _FRAME_NAMES if other != frame}
     fits = [
-        f"As {_FRAME_NAMES[other]} it {'is near lung' if lung_is_near(volume, point) else 'is inside the scan'}; "
-        f"if that is meant, pass --frame {other}."
+        f"As {_FRAME_NAMES[other]} it is near lung; if that is meant, pass --frame {other}."
         for other, point in points.items()
-        if volume.holds(point)
+        if volume.holds(point) and lung_is_near(volume, point)
     ]
-    return " ".join(fits) or "It fits in no other frame either. Check that it belongs to this scan."
+    return " ".join(fits) or "It is near lung in no other frame either. Check that it belongs to this scan."
 
 
 def _check_hounsfield(volume: Volume, point_lps_mm: np.ndarray) -> None:

@@ -11,9 +11,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 AIR_HU = -1000.0
-# A window in HU, and the Gaussian's sigma within the slice in cm: tissue close by, tissue further out, calcium.
-_FOCUS = (((-750, -450), 0.45), ((-750, -450), 1.0), ((100, 400), 0.35))
-_FOCUS_ACROSS_CM = 0.35
 
 
 def voxel_spacing_mm(index_to_offset_mm: np.ndarray) -> np.ndarray:
@@ -58,9 +55,7 @@ class SampleNoduled(Transform):
     Args:
         spacing_mm: of the crop, along (superior, posterior, left). None takes the scan's own voxels, untouched.
         distance_channels: add two channels, each voxel's distance from the crop's centre within its slice and across
-            slices, in centimetres. They tell a network that does not resample how large things are.
-        focus_channels: in place of the one CT channel, four from 0 to 1 that fade with distance from the centre: any
-            tissue (near, and wider), calcium, and `window_hu`. A narrow network is slow to learn these by itself.
+            slices, in centimetres. They tell a network where the point is and, if it does not resample, the scale.
     """
 
     def __init__(
@@ -69,14 +64,12 @@ class SampleNoduled(Transform):
         spacing_mm: Sequence[float] | None = (1.0, 1.0, 1.0),
         window_hu: Sequence[float] = (-1000, 400),
         distance_channels: bool = False,
-        focus_channels: bool = False,
     ) -> None:
         self.planar = len(shape) == 2
         self.shape = (1, *shape) if self.planar else tuple(shape)
         self.spacing_mm = None if spacing_mm is None else np.array((1.0, *spacing_mm) if self.planar else spacing_mm)
         self.window_hu = tuple(window_hu)
         self.distance_channels = distance_channels
-        self.focus_channels = focus_channels
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         grid = self.grid(data["index_to_offset_mm"])
@@ -107,21 +100,11 @@ class SampleNoduled(Transform):
 
     def scale(self, hu: Tensor, grid: np.ndarray) -> Tensor:
         low, high = self.window_hu
-        lengths = zip(self.shape, voxel_spacing_mm(grid), strict=True)
-        across, rows, columns = torch.meshgrid(
-            [(torch.arange(n) - (n - 1) / 2) * float(mm / 10) for n, mm in lengths], indexing="ij"
-        )
-        within = torch.hypot(rows, columns)
-        if self.focus_channels:
-            channels = [
-                _ramp(hu, *window) * torch.exp(-((within / sigma_cm) ** 2 + (across / _FOCUS_ACROSS_CM) ** 2) / 2)
-                for window, sigma_cm in (*_FOCUS, (self.window_hu, 1.2))
-            ]
-        else:
-            channels = [(hu.clamp(low, high) - low) * (2 / (high - low)) - 1]
-        image = torch.stack(channels + ([within, across.abs()] if self.distance_channels else []))
+        channels = [(hu.clamp(low, high) - low) * (2 / (high - low)) - 1]
+        if self.distance_channels:
+            axes = zip(self.shape, voxel_spacing_mm(grid), strict=True)
+            offsets_cm = [(torch.arange(n) - (n - 1) / 2) * float(mm / 10) for n, mm in axes]
+            across, rows, columns = torch.meshgrid(offsets_cm, indexing="ij")
+            channels += [torch.hypot(rows, columns), across.abs()]
+        image = torch.stack(channels)
         return image[:, 0] if self.planar else image
-
-
-def _ramp(hu: Tensor, low: float, high: float) -> Tensor:
-    return ((hu - low) / (high - low)).clamp(0, 1)

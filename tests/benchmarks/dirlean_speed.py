@@ -1,4 +1,4 @@
-"""Milliseconds a sample for DIRLEAN's literal and fast forms, on the paper's crop and the shipped one."""
+"""Milliseconds a sample for DIRLEAN's literal and fast forms, as the paper has it and as it is shipped."""
 
 import sys
 import time
@@ -11,8 +11,7 @@ from common.networks import Dirlean
 BATCH = 8
 
 
-def milliseconds(step, repeats=3):
-    step()
+def milliseconds(step, repeats=4):
     times = []
     for _ in range(repeats):
         start = time.perf_counter()
@@ -22,14 +21,14 @@ def milliseconds(step, repeats=3):
 
 
 def measure(shape, fast):
-    network, x = Dirlean(shape[0], fast=fast), torch.randn(BATCH, *shape)
-    training = milliseconds(lambda: network(x).square().sum().backward())
+    network, x = Dirlean(shape[0], wide_stem=shape[0] > 1, smooth=shape[0] > 1, fast=fast), torch.randn(BATCH, *shape)
+    training = milliseconds(lambda: network(x)[0, 0].backward())
     with torch.no_grad():
         return training, milliseconds(lambda: network.eval()(x))
 
 
 def main():
-    shapes = [(1, 32, 32, 32), (4, 7, 32, 32)]
+    shapes = [(1, 32, 32, 32), (3, 7, 32, 32)]
     stock = [measure(shape, fast=False) for shape in shapes]
     keep_freed_memory()
     print(f"{torch.get_num_threads()} threads, batches of {BATCH}, torch {torch.__version__}", file=sys.stderr)

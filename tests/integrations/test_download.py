@@ -23,19 +23,26 @@ BUNDLE = find_bundle("anisotropic")
 def python_without_the_project(folder, *arguments):
     """-S skips the .pth file through which the project is installed; its dependencies stay."""
     environment = os.environ | {"PYTHONPATH": sysconfig.get_path("purelib"), "no_proxy": "127.0.0.1"}
-    return subprocess.run([sys.executable, "-S", *arguments], cwd=folder, env=environment, capture_output=True, text=True)
+    return subprocess.run(
+        [sys.executable, "-S", *arguments], cwd=folder, env=environment, capture_output=True, text=True
+    )
 
 
 @pytest.fixture(scope="module")
 def downloaded(tmp_path_factory):
     release, home = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("user")
     archive, sums = pack([BUNDLE], release)
-    assert sums.read_text() == f"{hashlib.sha256(archive.read_bytes()).hexdigest()}  {BUNDLE.root.name}_v{__version__}.zip\n"
+    assert (
+        sums.read_text()
+        == f"{hashlib.sha256(archive.read_bytes()).hexdigest()}  {BUNDLE.root.name}_v{__version__}.zip\n"
+    )
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=release)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}/{archive.name}"
-        done = python_without_the_project(home, "-m", "monai.bundle", "download", "--name", BUNDLE.root.name, "--url", url, "--bundle_dir", home)
+        done = python_without_the_project(
+            home, "-m", "monai.bundle", "download", "--name", BUNDLE.root.name, "--url", url, "--bundle_dir", home
+        )
         server.shutdown()
     assert done.returncode == 0, done.stderr
     return home / BUNDLE.root.name
@@ -44,8 +51,17 @@ def downloaded(tmp_path_factory):
 def test_a_downloaded_bundle_scores_and_trains_on_its_own(downloaded, nodule_set, tmp_path):
     assert "ModuleNotFoundError" in python_without_the_project(tmp_path, "-c", "import common").stderr
     for run_id, config, *more in (("inference", "inference"), ("training", "train", "--epochs", "1")):
-        options = ["--config_file", downloaded / f"configs/{config}.json", "--bundle_root", downloaded, "--manifest", nodule_set]
-        done = python_without_the_project(tmp_path, "-m", "monai.bundle", "run", run_id, *options, "--output_dir", run_id, *more)
+        options = [
+            "--config_file",
+            downloaded / f"configs/{config}.json",
+            "--bundle_root",
+            downloaded,
+            "--manifest",
+            nodule_set,
+        ]
+        done = python_without_the_project(
+            tmp_path, "-m", "monai.bundle", "run", run_id, *options, "--output_dir", run_id, *more
+        )
         assert done.returncode == 0, done.stderr
     api.predict(BUNDLE.name, nodule_set, tmp_path / "here")
     assert read_csv(tmp_path / "inference/predictions.csv") == read_csv(tmp_path / "here/predictions.csv")

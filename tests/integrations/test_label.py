@@ -40,8 +40,22 @@ def home(tmp_path_factory):
 def call(home):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    command = [BIN / "monailabel", "start_server", "--app", home / "app", "--studies", home / "studies", "--host", "127.0.0.1", "--port", str(port)]
-    environment = os.environ | {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", "MONAI_LABEL_SESSION_PATH": str(home / "sessions")}
+    command = [
+        BIN / "monailabel",
+        "start_server",
+        "--app",
+        home / "app",
+        "--studies",
+        home / "studies",
+        "--host",
+        "127.0.0.1",
+        "--port",
+        str(port),
+    ]
+    environment = os.environ | {
+        "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}",
+        "MONAI_LABEL_SESSION_PATH": str(home / "sessions"),
+    }
     session = requests.Session()
     session.trust_env = False
 
@@ -63,11 +77,18 @@ def call(home):
 
 
 def infer(call, name, image, output="json", **params):
-    return call("POST", f"/infer/{name}", params={"image": image, "output": output}, data={"params": json.dumps(params)})
+    return call(
+        "POST", f"/infer/{name}", params={"image": image, "output": output}, data={"params": json.dumps(params)}
+    )
 
 
 def submit(call, image, label):
-    return call("PUT", "/datastore/label", params={"image": image, "tag": "final"}, files={"label": ("label.json", json.dumps(label))})
+    return call(
+        "PUT",
+        "/datastore/label",
+        params={"image": image, "tag": "final"},
+        files={"label": ("label.json", json.dumps(label))},
+    )
 
 
 def probabilities(result):
@@ -106,7 +127,10 @@ def test_bad_requests_get_their_reason(call):
 
 
 def test_the_most_uncertain_unlabelled_image_comes_next(call, home):
-    for name, images, at in (("retinopathy", [f"retinopathy{i}.png" for i in range(3)], None), ("cnn_elm", [f"{i}.nii.gz" for i in range(12)], (0, 0, 0))):
+    for name, images, at in (
+        ("retinopathy", [f"retinopathy{i}.png" for i in range(3)], None),
+        ("cnn_elm", [f"{i}.nii.gz" for i in range(12)], (0, 0, 0)),
+    ):
         model = api.load(name)
         entropies = [entropy(probabilities(model.score(home / "studies" / image, at))) for image in images]
         first, second = (images[i].split(".")[0] for i in np.argsort(entropies)[:-3:-1])

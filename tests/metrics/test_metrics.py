@@ -57,6 +57,13 @@ def test_calibration_recovers_a_known_distortion():
     assert (scale, shift[1] - shift[0]) == pytest.approx((0.4, -1), abs=0.04)
 
 
+def test_calibration_holds_at_the_populations_prevalence_not_the_samples():
+    labels = np.repeat([0, 1], [9000, 1000])
+    logits = np.column_stack([np.zeros(10000), np.random.default_rng(0).normal(labels - 0.5)])
+    scale, shift = fit_calibration(logits, labels, population=np.array([0, 1]))
+    assert (scale, shift[1] - shift[0]) == pytest.approx((1, 0), abs=0.06)
+
+
 def test_a_few_separable_cases_do_not_give_certainty():
     logits = np.array([[5.0, 0], [4, 0], [0, 4], [0, 5]])
     scale, shift = fit_calibration(logits, np.array([0, 0, 1, 1]))

@@ -71,10 +71,14 @@ def test_dirl_block_follows_its_equations(fast, out_channels, stride):
     assert_follows(block, lambda x: dirl_by_hand(block, x), torch.randn(2, 2, 5, 4, 6).double())
 
 
+@pytest.mark.parametrize("wide_stem", [False, True])
 @pytest.mark.parametrize(("dirl", "attention"), [(True, True), (True, False), (False, True), (False, False)])
-def test_fast_network_trains_and_scores_as_the_literal_one(dirl, attention):
+def test_fast_network_trains_and_scores_as_the_literal_one(dirl, attention, wide_stem):
     torch.manual_seed(0)
-    literal, fast = (Dirlean(dirl=dirl, attention=attention, fast=form).double() for form in (False, True))
+    literal, fast = (
+        Dirlean(dirl=dirl, attention=attention, wide_stem=wide_stem, smooth=wide_stem, fast=form).double()
+        for form in (False, True)
+    )
     fast.load_state_dict(literal.state_dict())
     x = torch.randn(3, 1, 8, 16, 12).double()
     for network in (literal, fast):
@@ -86,12 +90,13 @@ def test_fast_network_trains_and_scores_as_the_literal_one(dirl, attention):
         torch.testing.assert_close(fast(x), literal(x))
 
 
-def test_size_is_the_papers():
-    network = Dirlean(fast=False).eval()
+@pytest.mark.parametrize("wide_stem", [False, True])
+def test_size_is_the_papers(wide_stem):
+    network = Dirlean(wide_stem=wide_stem, fast=False).eval()
     with FlopCounterMode(display=False) as counter:
         network(torch.zeros(1, 1, 32, 32, 32))
     assert sum(p.numel() for p in network.parameters()) == pytest.approx(2.85e6, rel=0.05)
-    assert counter.get_total_flops() / 2 == pytest.approx(0.63e9, rel=0.05)
+    assert wide_stem or counter.get_total_flops() / 2 == pytest.approx(0.63e9, rel=0.05)
 
 
 def test_a_step_under_mixed_precision_is_finite():

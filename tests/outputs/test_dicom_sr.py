@@ -11,7 +11,9 @@ from common.demo.phantom import SPICULATED_LPS_MM, dicom_slices, write_slices
 from common.errors import InputError
 from tests.samples import dicom_image, read_csv, retina
 
-pytestmark = pytest.mark.skipif(not (shutil.which("dsrdump") and shutil.which("dciodvfy")), reason="needs DCMTK and dicom3tools")
+pytestmark = pytest.mark.skipif(
+    not (shutil.which("dsrdump") and shutil.which("dciodvfy")), reason="needs DCMTK and dicom3tools"
+)
 
 
 def checked_report(folder):
@@ -20,7 +22,9 @@ def checked_report(folder):
     path = folder / row["dicom_sr"]
     verdict = subprocess.run(["dciodvfy", path], capture_output=True, text=True, errors="replace").stderr
     assert "Comprehensive3DSR" in verdict and not re.findall("^Error.*", verdict, re.MULTILINE)
-    dump = subprocess.run(["dsrdump", "+Pl", "+Pu", "+Pc", "+Pt", path], capture_output=True, text=True, check=True).stdout
+    dump = subprocess.run(
+        ["dsrdump", "+Pl", "+Pu", "+Pc", "+Pt", path], capture_output=True, text=True, check=True
+    ).stdout
     assert all(text in dump for text in ("TID 1500", "UNVERIFIED", "For research only", "Algorithm Version"))
     return row, pydicom.dcmread(path), dump
 
@@ -39,7 +43,10 @@ def test_a_nodule_report(phantom, tmp_path, anonymised):
     api.predict("cnn_elm", write_slices(slices, tmp_path / "in"), tmp_path, at=[SPICULATED_LPS_MM], dicom_sr=True)
     row, report, dump = checked_report(tmp_path)
     assert measurement(dump, "P_MALIGNANT") == pytest.approx(float(row["p_malignant"]))
-    assert (report.StudyInstanceUID, report.PatientName) == (slices[0].StudyInstanceUID, "" if anonymised else "Müller^Test")
+    assert (report.StudyInstanceUID, report.PatientName) == (
+        slices[0].StudyInstanceUID,
+        "" if anonymised else "Müller^Test",
+    )
     assert slices[19].SOPInstanceUID in dump and row["prediction"].upper() in dump and "cnn_elm" in dump
     position = [float(v) for v in re.search(r"\(POINT,(?:\"[\d.]+\",)?([-\d./]+)\)", dump)[1].split("/")]
     assert position == pytest.approx([192 / 0.9 + 0.5, 124 / 0.9 + 0.5] if anonymised else SPICULATED_LPS_MM)
@@ -47,7 +54,9 @@ def test_a_nodule_report(phantom, tmp_path, anonymised):
 
 @pytest.mark.parametrize("name", ["retinopathy", "mammogram"])
 def test_an_image_report(tmp_path, name):
-    source = dicom_image(retina(), "OP", "RGB", 8) if name == "retinopathy" else dicom_image(synthetic_mammogram(), bits=8)
+    source = (
+        dicom_image(retina(), "OP", "RGB", 8) if name == "retinopathy" else dicom_image(synthetic_mammogram(), bits=8)
+    )
     api.predict(name, write_slices([source], tmp_path / "in"), tmp_path, dicom_sr=True)
     row, _, dump = checked_report(tmp_path)
     column = "p_referable" if name == "retinopathy" else "p_malignant"

@@ -13,13 +13,32 @@ from tests.samples import ball, read_csv, retina, write_nifti
 def test_the_ct_map_is_on_the_scans_grid_and_peaks_on_the_nodule(tmp_path, name):
     hu, affine = ball(7, shape=(90, 60, 24), spacing=(0.6, 0.8, 1.5))
     affine[:3, 3] += (40, -20, 100)
-    scan = write_nifti(tmp_path / "scan.nii", hu[25:], affine @ nib.affines.from_matvec(np.eye(3), [25, 0, 0]), (2, 0, 1), (-1, 1, -1))
+    scan = write_nifti(
+        tmp_path / "scan.nii", hu[25:], affine @ nib.affines.from_matvec(np.eye(3), [25, 0, 0]), (2, 0, 1), (-1, 1, -1)
+    )
     api.predict(name, scan, tmp_path / "out", at=[(43, -23, 100)], explain=True)
     heat, source = nib.load(tmp_path / "out" / read_csv(tmp_path / "out/predictions.csv")[0]["heatmap"]), nib.load(scan)
     assert heat.shape == source.shape and heat.get_fdata().max() == 100
     np.testing.assert_allclose(heat.affine, source.affine, atol=1e-4)
     peak = nib.affines.apply_affine(heat.affine, np.argwhere(heat.get_fdata() == 100).mean(0))
     assert np.linalg.norm(peak - (-40, 20, 100)) < 8
+
+
+@pytest.mark.parametrize("name", ["dirlean", "anisotropic", "cnn_elm"])
+def test_a_real_mass_that_fills_the_crop_is_hot(real_scan, name):
+    model, point = api.load(name), (56.21, 86.35, -115.88)
+    loaded = model.reader({"image": real_scan, "point": point})
+    heat = model.heat(loaded)
+    assert (
+        heat.max() > 0.5
+        and np.linalg.norm((loaded["index_to_offset_mm"] @ [*np.unravel_index(heat.argmax(), heat.shape), 1])[:3]) < 16
+    )
+
+
+def test_a_rerun_leaves_no_earlier_jobs_maps(nodule_set, tmp_path):
+    for image in ("0.nii.gz", "1.nii.gz"):
+        api.predict("cnn_elm", nodule_set.parent / image, tmp_path, at=["0,0,0"], explain=True)
+    assert list(tmp_path.glob("heatmap/*")) == [tmp_path / read_csv(tmp_path / "predictions.csv")[0]["heatmap"]]
 
 
 def peak_of(name, pixels, tmp_path):

@@ -7,7 +7,7 @@ from skimage import data
 from common.demo.mammogram import synthetic_mammogram
 from common.errors import InputError
 from common.transforms import EnhanceFundusd, LoadFundusd, LoadMammogramd
-from tests.samples import retina
+from tests.samples import dicom_image, retina
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def test_the_wrong_kind_of_picture_is_refused(load, phantom):
     for pixels in (ct, synthetic_mammogram(), data.astronaut(), data.coffee()):
         with pytest.raises(InputError, match="expected a colour photograph of the retina"):
             load(LoadFundusd(), pixels)
-    for pixels in (ct, retina(), data.astronaut(), data.brick()):
+    for pixels in (ct, retina(), data.brick(), np.hstack([synthetic_mammogram(), synthetic_mammogram()[:, ::-1]])):
         with pytest.raises(InputError, match="expected a mammogram"):
             load(LoadMammogramd(), pixels)
 
@@ -75,6 +75,15 @@ def test_the_wrong_kind_of_picture_is_refused(load, phantom):
 def test_a_dicom_ct_slice_is_refused(phantom_dicom, reader):
     with pytest.raises(InputError, match="its modality is CT"):
         reader({"image": phantom_dicom / "0010.dcm"})
+
+
+@pytest.mark.parametrize(
+    "tags", [{"PresentationIntentType": "FOR PROCESSING"}, {"Modality": "DX", "BodyPartExamined": "CHEST"}]
+)
+def test_raw_data_and_other_body_parts_are_refused(tmp_path, tags):
+    dicom_image(synthetic_mammogram(), bits=8, **tags).save_as(tmp_path / "a.dcm", enforce_file_format=True)
+    with pytest.raises(InputError, match=list(tags.values())[-1]):
+        LoadMammogramd()({"image": tmp_path / "a.dcm"})
 
 
 def test_a_real_film_is_read_and_a_test_pattern_is_not(real_data):

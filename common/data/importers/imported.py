@@ -31,10 +31,10 @@ class Imported:
         classes = Counter(str(row["label"]) or "blank" for row in self.rows)
         groups = {row.get("patient_id") or row.get("group_id") for row in self.rows}
         return [
-            f"{len(self.rows)} cases in {len(groups)} patients or groups",
+            f"Cases: {len(self.rows)}. Patients or groups: {len(groups)}.",
             *(f"  label {label}: {count}" for label, count in sorted(classes.items())),
             *self.notes,
-            f"{len(self.left_out)} left out",
+            "Left out:" if self.left_out else "Nothing was left out.",
             *(f"  {what}: {why}" for what, why in self.left_out),
         ]
 

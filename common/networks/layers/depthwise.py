@@ -27,10 +27,18 @@ class SlicewiseDepthwise(torch.autograd.Function):
         channels = x.shape[1]
         grad = grad.contiguous(memory_format=torch.channels_last_3d)
         dx = F.conv3d(grad, weight.flip(2, 3, 4), padding=1, groups=channels)
-        # One empty slice after each sample lets the whole batch shift by a slice without samples mixing.
-        xs, gs = (_as_slices(F.pad(t, (0, 0, 0, 0, 0, 1))) for t in (x, grad))
-        planes = [
-            conv2d_weight(a, (channels, 1, 3, 3), b, padding=1, groups=channels)
-            for a, b in ((xs[:-1], gs[1:]), (xs, gs), (xs[1:], gs[:-1]))
-        ]
-        return dx, torch.stack(planes, dim=2)
+        xs, gs, depth = _as_slices(x), _as_slices(grad), x.shape[2]
+
+        def plane(inputs: Tensor, grads: Tensor) -> Tensor:
+            if not len(inputs):
+                return torch.zeros_like(weight[:, :, 0])
+            return conv2d_weight(inputs, (channels, 1, 3, 3), grads, padding=1, groups=channels)
+
+        if depth == 1:
+            return dx, F.pad(plane(xs, gs)[:, :, None], (0, 0, 0, 0, 1, 1))
+        # Shifting the whole batch by a slice needs no copy. It pairs each sample's last slice with the next's first,
+        # so those pairs are taken off again.
+        last, first = slice(depth - 1, -1, depth), slice(depth, None, depth)
+        before = plane(xs[:-1], gs[1:]) - plane(xs[last], gs[first])
+        after = plane(xs[1:], gs[:-1]) - plane(xs[first], gs[last])
+        return dx, torch.stack([before, plane(xs, gs), after], dim=2)

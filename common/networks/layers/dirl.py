@@ -31,19 +31,25 @@ def _pointwise(inputs: int, outputs: int, stride: int = 1) -> nn.Conv3d:
 
 def _mix(parts: list[Tensor], matrices: list[Tensor]) -> Tensor:
     """pw(cat(parts)) without the concatenation, as matrix products on channels-last tensors."""
-    rows = [part.movedim(1, -1).flatten(0, -2) for part in parts]
+    rows = [part.permute(0, 2, 3, 4, 1).flatten(0, -2) for part in parts]
     out = rows[0] @ matrices[0].T
     for i in range(1, len(rows)):
-        out = torch.addmm(out, rows[i], matrices[i].T)
+        out.addmm_(rows[i].to(out.dtype), matrices[i].T.to(out.dtype))
     shape = parts[0].shape
-    return out.view(-1, shape[2], shape[3], shape[4], out.shape[1]).movedim(-1, 1)
+    return out.view(-1, shape[2], shape[3], shape[4], out.shape[1]).permute(0, 4, 1, 2, 3)
 
 
 class DIRLBlock(nn.Module):
     """(N, channels, ...) to (N, out_channels, ...). The fast and the literal form share one state dict."""
 
     def __init__(
-        self, channels: int, out_channels: int, stride: int = 1, attention: bool = True, fast: bool = True
+        self,
+        channels: int,
+        out_channels: int,
+        stride: int = 1,
+        attention: bool = True,
+        lam: float = 1e-4,
+        fast: bool = True,
     ) -> None:
         super().__init__()
         c, h = channels, 4 * channels
@@ -58,7 +64,7 @@ class DIRLBlock(nn.Module):
         nn.init.kaiming_normal_(self.depthwise.weight)
         self.dense2 = _pointwise(c + 2 * h, h)
         self.norm2 = nn.BatchNorm3d(h)
-        self.attention = LEA(fast=fast) if attention else nn.Identity()
+        self.attention = LEA(lam, fast) if attention else nn.Identity()
         self.dense3 = _pointwise(c + 3 * h, h)
         self.project = _pointwise(h, out_channels)
         self.norm_out = nn.BatchNorm3d(out_channels)
@@ -85,7 +91,7 @@ class DIRLBlock(nn.Module):
         active = self.norm_in(x)
         if s > 1:
             x, active = x[:, :, ::s, ::s, ::s], active[:, :, ::s, ::s, ::s]
-        u = torch.cat([x.movedim(1, -1), F.relu(active).movedim(1, -1)], -1).movedim(-1, 1)
+        u = torch.cat([x.permute(0, 2, 3, 4, 1), F.relu(active).permute(0, 2, 3, 4, 1)], -1).permute(0, 4, 1, 2, 3)
 
         a_m, a_1 = self.dense1.weight.flatten(1).split([c, h], 1)
         b_m, b_1, b_2 = self.dense2.weight.flatten(1).split([c, h, h], 1)
