@@ -34,8 +34,7 @@ def show_results(results: "Results") -> None:
             )
     for index, message in sorted(results.messages.items())[:_MAX_LINES]:
         print(f"Error in row {results.cases[index].line}: {message}", file=sys.stderr)
-    print(
-        f"{len(results.probabilities)} scored, {len(results.messages)} failed. Threshold {joint_threshold(results.models):.3f}. Report: {results.folder / 'report.html'}"
-    )
+    counts = f"{len(results.probabilities)} scored, {len(results.messages)} failed."
+    print(f"{counts} Threshold {joint_threshold(results.models):.3f}. Report: {results.folder / 'report.html'}")
     if results.messages:
         raise typer.Exit(1)

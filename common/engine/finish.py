@@ -87,7 +87,7 @@ class Finish:
         return (logits * self.network.scale + self.network.shift).softmax(1).cpu().numpy()
 
     def _calibrate(self, logits: torch.Tensor, labels: np.ndarray) -> None:
-        """A drawn validation side can be far from the data's prevalence by chance, so its classes are weighted to it."""
+        """A drawn validation side can be far from the data's prevalence, so its classes are weighted to it."""
         drawn = not any(entry.case.cells.get("split") for entry in self.cohort.entries)
         population = np.r_[labels, [entry.case.label for entry in self._labelled("train")]] if drawn else labels
         positives = int(np.sum(labels >= self.task.first_positive))

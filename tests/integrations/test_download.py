@@ -72,7 +72,8 @@ def test_two_versions_in_one_process_fail_loudly(downloaded, tmp_path):
     newer = shutil.copytree(downloaded, tmp_path / "newer")
     for path in (newer / "common/__init__.py", newer / "configs/inference.json"):
         path.write_text(path.read_text().replace(f'"{__version__}"', '"99.0.0"'))
-    code = "import sys, monai.bundle as b\nfor r in sys.argv[1:]: b.create_workflow(config_file=r + '/configs/inference.json', bundle_root=r)"
+    code = "import sys, monai.bundle as b\nfor r in sys.argv[1:]:"
+    code += " b.create_workflow(config_file=r + '/configs/inference.json', bundle_root=r)"
     done = python_without_the_project(tmp_path, "-c", code, downloaded, newer)
     assert done.returncode != 0 and f"needs version 99.0.0 of the `common` package, but {__version__}" in done.stderr
 
