@@ -136,6 +136,10 @@ def inbreast(data: Path, runs: Path) -> None:
             cases += read_manifest(fold, task, dataset_dir=data / "inbreast", labelled=True).cases
         probabilities = pd.concat(map(pd.read_csv, folds))[["p_benign", "p_malignant"]].to_numpy()
         summary = summarise(task, cases, probabilities, float(np.mean([case.label == 1 for case in cases])))
+        print(
+            f"\n{variant}, AUC in each fold:",
+            [read_record(f.with_name("model.pt"))["test"]["metrics"]["auc"]["value"] for f in folds],
+        )
         if variant == "paper":
             show("paper, three folds", summary)
         else:
