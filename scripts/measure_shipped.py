@@ -1,6 +1,6 @@
 """Measure the shipped weights on the data that training does not score, and print the model cards' figures.
 
-    python scripts/measure_shipped.py nodules|idrid|inbreast|mias DATA RUNS
+    python scripts/measure_shipped.py nodules|idrid|inbreast|inbreast_paper|mias DATA RUNS
 
 DATA and RUNS are as in train_shipped.sh. External results also go into model.json, from which reports quote them.
 """
@@ -128,22 +128,27 @@ def idrid(data: Path, runs: Path) -> None:
     external("retinopathy", "IDRiD, another clinic and camera", data / "idrid/labels.csv", runs)
 
 
-def inbreast(data: Path, runs: Path) -> None:
+def cross_validated(variant: str, data: Path, runs: Path) -> dict[str, Any]:
     task = api.load("mammogram").task
-    for variant in ("imagenet", "paper"):
-        cases, folds = [], [runs / f"mammogram_{variant}_fold{fold}/predictions.csv" for fold in range(3)]
-        for fold in folds:
-            cases += read_manifest(fold, task, dataset_dir=data / "inbreast", labelled=True).cases
-        probabilities = pd.concat(map(pd.read_csv, folds))[["p_benign", "p_malignant"]].to_numpy()
-        summary = summarise(task, cases, probabilities, float(np.mean([case.label == 1 for case in cases])))
-        print(
-            f"\n{variant}, AUC in each fold:",
-            [read_record(f.with_name("model.pt"))["test"]["metrics"]["auc"]["value"] for f in folds],
-        )
-        if variant == "paper":
-            show("paper, three folds", summary)
-        else:
-            keep("mammogram", "The same recipe in three-fold cross-validation on INbreast", summary)
+    folds = [runs / f"mammogram_{variant}_fold{fold}/predictions.csv" for fold in range(3)]
+    print("AUC in each fold:", [read_record(f.with_name("model.pt"))["test"]["metrics"]["auc"]["value"] for f in folds])
+    cases = [
+        case for fold in folds for case in read_manifest(fold, task, dataset_dir=data / "inbreast", labelled=True).cases
+    ]
+    probabilities = pd.concat(map(pd.read_csv, folds))[["p_benign", "p_malignant"]].to_numpy()
+    return summarise(task, cases, probabilities, float(np.mean([case.label == 1 for case in cases])))
+
+
+def inbreast(data: Path, runs: Path) -> None:
+    keep(
+        "mammogram",
+        "The same recipe in three-fold cross-validation on INbreast",
+        cross_validated("imagenet", data, runs),
+    )
+
+
+def inbreast_paper(data: Path, runs: Path) -> None:
+    show("The paper's recipe, three folds", cross_validated("paper", data, runs))
 
 
 def mias(data: Path, runs: Path) -> None:
@@ -151,4 +156,6 @@ def mias(data: Path, runs: Path) -> None:
 
 
 if __name__ == "__main__":
-    {"nodules": nodules, "idrid": idrid, "inbreast": inbreast, "mias": mias}[sys.argv[1]](*map(Path, sys.argv[2:4]))
+    {"nodules": nodules, "idrid": idrid, "inbreast": inbreast, "inbreast_paper": inbreast_paper, "mias": mias}[
+        sys.argv[1]
+    ](*map(Path, sys.argv[2:4]))
