@@ -1,4 +1,4 @@
-"""The Python interface: load a bundle, predict, evaluate, check and train.
+"""The Python interface: load a bundle, predict, evaluate, calibrate, check and train.
 
 A bundle is named by its short name, full name or folder. Bad input raises `common.errors.InputError`.
 """
@@ -19,9 +19,10 @@ from common.data.manifest import read_manifest
 from common.data.sources import Point, cases_from
 from common.engine.config import default_device, prepare_process
 from common.engine.model import Model
+from common.engine.recalibration import recalibrate
 from common.engine.results import Results
 from common.engine.scoring import score_all
-from common.engine.weights import check_bundle, load_state, read_record, trusted_recipe
+from common.engine.weights import load_state, read_record, trusted_recipe
 from common.errors import InputError, find_input_error
 from common.outputs.predictions import ModelInfo
 
@@ -32,8 +33,7 @@ def load(bundle: PathLike, weights: PathLike | None = None, device: str | torch.
     """A bundle with its shipped weights, or with others and the network and preprocessing that those record."""
     found = find_bundle(bundle)
     path = Path(weights or found.weights)
-    record = read_record(path)
-    check_bundle(path, record, found.name)
+    record = read_record(path, found.name)
     parser = ConfigParser(ConfigParser.load_config_files(found.config_files("inference")))
     parser.update(trusted_recipe(path, record))
     task, reader, to_input, network = map(parser.get_parsed_content, ("task", "reader", "to_input", "network_def"))
@@ -107,6 +107,24 @@ def evaluate(
     return results
 
 
+def calibrate(
+    bundle: PathLike,
+    manifest: PathLike,
+    output: PathLike,
+    *,
+    sensitivity: float | None = None,
+    frame: str = "lps",
+    weights: PathLike | None = None,
+) -> Path:
+    """Refit the calibration and threshold to a site's labelled cases, and return the path of the new model.pt.
+
+    Args:
+        sensitivity: the share of new positive cases that the threshold is to catch, such as 0.95.
+    """
+    model = load(bundle, weights)
+    return recalibrate(model, read_manifest(manifest, model.task, frame, labelled=True), Path(output), sensitivity)
+
+
 def train(
     bundle: PathLike,
     manifest: PathLike,
@@ -124,7 +142,7 @@ def train(
         settings: config overrides, such as `{"epochs": 20, "seed": 1}`.
     """
     overrides = {"output_dir": _literal(output), "resume": resume, **(settings or {})}
-    with _training_config(find_bundle(bundle), manifest, variant, weights, overrides) as workflow:
+    with training_config(find_bundle(bundle), manifest, variant, weights, overrides) as workflow:
         workflow.run()
     return Path(output) / "model.pt"
 
@@ -140,7 +158,7 @@ def check(
     """A dry run of `train`: reads every case, and describes the split or raises one error listing every bad row."""
     with tempfile.TemporaryDirectory() as scratch:
         overrides = {"output_dir": scratch, **(settings or {})}
-        with _training_config(find_bundle(bundle), manifest, variant, weights, overrides) as workflow:
+        with training_config(find_bundle(bundle), manifest, variant, weights, overrides) as workflow:
             return workflow.parser.get_parsed_content("cohort").describe()
 
 
@@ -150,13 +168,13 @@ def _literal(path: PathLike) -> str:
 
 
 @contextmanager
-def _training_config(
+def training_config(
     bundle: Bundle, manifest: PathLike, variant: str | None, weights: PathLike | None, overrides: Mapping[str, Any]
 ) -> Iterator[ConfigWorkflow]:
+    """The bundle's train.json, initialised and not yet run. Errors inside the block lose MONAI's wrapping."""
     inherited: dict[str, Any] = {}
     if weights:
-        record = read_record(weights)
-        check_bundle(weights, record, bundle.name)
+        record = read_record(weights, bundle.name)
         recipe = {} if variant else trusted_recipe(Path(weights), record)
         inherited = {"weights": _literal(weights), **recipe}
     if variant:

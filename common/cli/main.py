@@ -11,7 +11,7 @@ import typer
 from common import __version__
 from common.catalog import all_bundles
 from common.cli import importing, shipping
-from common.cli.show import show_results
+from common.cli.show import show_results, show_study
 from common.errors import InputError
 
 app = typer.Typer(
@@ -32,6 +32,7 @@ Weights = Annotated[list[Path] | None, typer.Option(help="A model.pt to use inst
 Start = Annotated[Path | None, typer.Option("--weights", help="A model.pt to fine-tune.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on from where a job in this folder stopped.")]
 Variant = Annotated[str | None, typer.Option(help="A recipe from `screening list`, or several joined by commas.")]
+Epochs = Annotated[int | None, typer.Option(min=1, help="By default, the recipe's own.")]
 Seed = Annotated[int | None, typer.Option(min=0, help="Decides the split, the first weights and the augmentation.")]
 Set = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Override an item of train.json.")]
 
@@ -107,7 +108,7 @@ def train(
     bundle: BundleName,
     manifest: Labels,
     output: Output,
-    epochs: Annotated[int | None, typer.Option(min=1, help="By default, the recipe's own.")] = None,
+    epochs: Epochs = None,
     variant: Variant = None,
     weights: Start = None,
     seed: Seed = None,
@@ -120,6 +121,51 @@ def train(
 
     settings = _settings(overrides, epochs=epochs, seed=seed, frame=frame)
     api.train(bundle, manifest, output, variant=variant, weights=weights, resume=resume, settings=settings)
+
+
+@app.command()
+def study(
+    manifest: Labels,
+    models: Annotated[list[str], typer.Argument(help="Each a bundle, or BUNDLE:VARIANT such as dirlean:densenet121.")],
+    output: Output,
+    folds: Annotated[int, typer.Option(min=1, help="The number of folds; 1 is a single split.")] = 5,
+    fold: Annotated[
+        list[int] | None, typer.Option(min=0, help="Train only this fold, counted from 0. Repeatable.")
+    ] = None,
+    by: Annotated[
+        list[str] | None, typer.Option(metavar="COLUMN", help="Report subgroups by this column. Repeatable.")
+    ] = None,
+    epochs: Epochs = None,
+    seed: Seed = None,
+    frame: Frame = "lps",
+    overrides: Set = None,
+) -> None:
+    """Cross-validate models on the same folds, and compare them. Run it again to resume."""
+    from common.study import run_study
+
+    settings = _settings(overrides, epochs=epochs, seed=seed, frame=frame)
+    show_study(
+        run_study(manifest, models, output, folds=folds, only_folds=fold, by=by or (), settings=settings), output
+    )
+
+
+@app.command()
+def calibrate(
+    bundle: BundleName,
+    manifest: Labels,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the new weights.")] = Path(
+        "calibrated"
+    ),
+    sensitivity: Annotated[
+        float | None, typer.Option(help="The share of positives that the threshold is to catch, such as 0.95.")
+    ] = None,
+    weights: Annotated[Path | None, typer.Option(help="A model.pt to use instead of the shipped one.")] = None,
+    frame: Frame = "lps",
+) -> None:
+    """Refit the probabilities and the threshold to your own labelled cases, as new weights."""
+    from common import api
+
+    api.calibrate(bundle, manifest, output, sensitivity=sensitivity, frame=frame, weights=weights)
 
 
 @app.command()

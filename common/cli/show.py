@@ -1,7 +1,9 @@
 """Results in the terminal."""
 
 import sys
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -38,3 +40,17 @@ def show_results(results: "Results") -> None:
     print(f"{counts} Threshold {joint_threshold(results.models):.3f}. Report: {results.folder / 'report.html'}")
     if results.messages:
         raise typer.Exit(1)
+
+
+def show_study(summary: Mapping[str, Any] | None, folder: Path) -> None:
+    """Print each model's main figure, once the study has one."""
+    from common.outputs.report import format_estimate, title_of
+
+    if summary is None:
+        print("The job that finishes the last run writes the report.")
+        return
+    figure, width = summary["main_figure"], max(map(len, summary["models"])) + 2
+    print(f"{title_of(figure)} on {summary['cases']} held-out cases of {summary['patients']} patients (95% intervals)")
+    for name, model in summary["models"].items():
+        print(f"  {name:{width}}{format_estimate(model['metrics'][figure])}")
+    print(f"Report: {folder / 'report.html'}")

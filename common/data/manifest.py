@@ -2,14 +2,14 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from common.data.point_lists import table_from_json
 from common.data.task import Task
-from common.errors import InputError
+from common.errors import InputError, refuse_all
 from common.io.table import Row, Table, as_typed, parse_number, read_table
 
 FRAMES = ("lps", "ras", "voxel")
@@ -40,6 +40,11 @@ class Case:
         place = f" at {', '.join(f'{v:g}' for v in self.point)} ({self.frame.upper()})" if self.point else ""
         return self.cells["image"] + place
 
+    def portable_cells(self) -> dict[str, Any]:
+        """The row for a comma-separated manifest in any folder: an absolute path, and no decimal commas."""
+        numbers = dict(zip(POINT_COLUMNS, self.point or (), strict=False)) | {"diameter_mm": self.diameter_mm}
+        return self.cells | {"image": str(self.image)} | {name: n for name, n in numbers.items() if n is not None}
+
     def request(self) -> dict[str, Any]:
         """The dictionary that a bundle's preprocessing takes."""
         if self.point is None:
@@ -58,6 +63,13 @@ class Manifest:
         if not set(any_of) & set(self.columns):
             found = ", ".join(self.columns)
             raise InputError(f"{self.path}: {purpose} needs a column {' or '.join(any_of)}; found {found}. Add it.")
+
+    def refuse_rows(self, problems: Mapping[int, str]) -> None:
+        """Raise one error that lists each row's problem, if there are any."""
+        refuse_all(
+            f"{self.path}: {len(problems)} of {len(self.cases)} rows cannot be used. Correct or remove them:",
+            [f"row {line}: {problem}" for line, problem in sorted(problems.items())],
+        )
 
 
 def read_manifest(

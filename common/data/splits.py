@@ -100,7 +100,10 @@ class Split:
         sides = ["train" if _too_familiar(group, side) else side for group, side in zip(groups, drawn, strict=True)]
         if moved := sum(a != b for a, b in zip(drawn, sides, strict=True)):
             if self.folds > 1:
-                raise InputError(f"The starting weights have seen {moved} held-out patients. Start from others.")
+                raise InputError(
+                    f"The starting weights have seen {moved} held-out patients. "
+                    "Choose a variant that does not start from them, such as imagenet."
+                )
             logger.warning("%d patients go to training because the starting weights have seen them.", moved)
         self._cover_classes(groups, sides, ["validation"] + (["test"] if self.test and self.folds == 1 else []))
         return sides

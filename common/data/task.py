@@ -43,7 +43,7 @@ class Task:
     def score(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities[..., self.first_positive :].sum(-1)
 
-    def decide(self, probabilities: np.ndarray, threshold: float) -> np.ndarray:
+    def decide(self, probabilities: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
         """The likeliest grade or, with two classes, whether the score reaches the threshold."""
         return probabilities.argmax(-1) if self.graded else (self.score(probabilities) >= threshold).astype(int)
 

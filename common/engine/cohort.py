@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -18,7 +18,7 @@ from common.data.splits import SIDES, Member, Split
 from common.data.targets import Targets
 from common.data.task import Task
 from common.engine.weights import Seen, read_record
-from common.errors import InputError, find_input_error, refuse_all
+from common.errors import InputError, find_input_error
 from common.io.files import content_hash, short_hash
 from common.io.table import read_table, write_table
 from common.transforms.cache import read_cached, write_cached
@@ -90,9 +90,21 @@ class Cohort:
     def entries(self) -> list[Entry]:
         if self.manifest is None:
             return []
-        entries = self._read_all()
+        sides = self.split.assign(self.members())
+        entries = [replace(entry, side=side) for entry, side in zip(self.usable, sides, strict=True)]
+        for side in ("train", "validation"):
+            labels = [e.case.label for e in entries if e.side == side and e.case.label is not None]
+            if len({label >= self.task.first_positive for label in labels}) < 2:
+                raise InputError(
+                    f"{self.manifest}: the {side} side would not have both positive and negative cases. "
+                    "Add patients of each class that the starting weights, if any, were not trained on."
+                )
+        return entries
+
+    def members(self) -> list[Member]:
+        """The usable cases, as a split needs them."""
         seen = Seen([self.parent] if self.parent else [])
-        members = [
+        return [
             Member(
                 e.case.line,
                 e.case.groups,
@@ -101,25 +113,8 @@ class Cohort:
                 e.case.cells.get("split", ""),
                 seen.side_of(*e.hashes, *e.case.groups),
             )
-            for e in entries
+            for e in self.usable
         ]
-        entries = [replace(e, side=side) for e, side in zip(entries, self.split.assign(members), strict=True)]
-        for side in ("train", "validation"):
-            if (
-                len(
-                    {
-                        e.case.label >= self.task.first_positive
-                        for e in entries
-                        if e.side == side and e.case.label is not None
-                    }
-                )
-                < 2
-            ):
-                raise InputError(
-                    f"{self.manifest}: the {side} side would not have both positive and negative cases. "
-                    "Add patients of each class that the starting weights, if any, were not trained on."
-                )
-        return entries
 
     def on(self, side: str) -> list[Entry]:
         return [entry for entry in self.entries if entry.side == side]
@@ -160,9 +155,7 @@ class Cohort:
         return short_hash([(e.hashes, e.side, e.target.tolist()) for e in self.entries])
 
     def write_split(self, path: Path) -> None:
-        """The cases used, as a manifest that repeats this split from any folder."""
-        columns = list(dict.fromkeys([*self.table.columns, "split"]))
-        write_table(path, columns, (e.case.cells | {"image": str(e.case.image), "split": e.side} for e in self.entries))
+        write_split(path, self.table.columns, [(entry.case, entry.side) for entry in self.entries])
 
     def _excluded(self) -> set[str]:
         if not self.exclude:
@@ -170,7 +163,9 @@ class Cohort:
         column = next(name for name in GROUP_COLUMNS if name in self.table.columns)
         return {row.cells[column].casefold() for row in read_table(Path(self.exclude), column).rows}
 
-    def _read_all(self) -> list[Entry]:
+    @cached_property
+    def usable(self) -> list[Entry]:
+        """Every case with something to teach, read and cached, and as yet without a side."""
         cases, excluded = self.table.cases, self._excluded()
         entries, problems, file_hash = [], {}, lru_cache(maxsize=1)(content_hash)
         for index in tqdm(by_scan(cases), desc="Reading", unit="case", mininterval=1, disable=None):
@@ -189,10 +184,7 @@ class Cohort:
                     entries.append(self._read(case, target, file_hash(case.image)))
                 except Exception as error:
                     problems[case.line] = problem_from(error, case)
-        refuse_all(
-            f"{self.manifest}: {len(problems)} of {len(cases)} rows cannot be used. Correct or remove them:",
-            [f"row {line}: {problem}" for line, problem in sorted(problems.items())],
-        )
+        self.table.refuse_rows(problems)
         return sorted(entries, key=lambda entry: entry.case.line)
 
     def _read(self, case: Case, target: np.ndarray, file_hash: str) -> Entry:
@@ -201,6 +193,12 @@ class Cohort:
         if not cached.is_file():
             write_cached(cached, self.reader(case.request()))
         return Entry(case, target, cached, (file_hash, pixel_hash(read_cached(cached))))
+
+
+def write_split(path: Path, columns: Sequence[str], sides: Iterable[tuple[Case, str]]) -> None:
+    """Cases and their sides, as a manifest that repeats this split from any folder."""
+    rows = (case.portable_cells() | {"split": side} for case, side in sides)
+    write_table(path, list(dict.fromkeys([*columns, "split"])), rows)
 
 
 def problem_from(error: Exception, case: Case) -> str:

@@ -36,6 +36,7 @@ class Finish:
     score_test: turn it off while trying recipes, and resume the chosen run with it on.
     public_data: the data set's name, if it is public. Only then does model.json list its patients.
     score_meaning: what reports say that these weights' scores mean.
+    drawn_split: the manifest's split column was drawn at random, as a study's is, and not chosen by the user.
     """
 
     checkpoints: Checkpoints
@@ -44,6 +45,7 @@ class Finish:
     score_test: bool = True
     public_data: str | None = None
     score_meaning: str | None = None
+    drawn_split: bool = False
 
     def __post_init__(self) -> None:
         self.folder = self.checkpoints.folder
@@ -84,18 +86,16 @@ class Finish:
         return torch.cat([self.network.uncalibrated(image[None].to(self.network.scale.device)) for image in images])
 
     def _calibrated(self, logits: torch.Tensor) -> np.ndarray:
-        return (logits * self.network.scale + self.network.shift).softmax(1).cpu().numpy()
+        return self.network.calibrated(logits).softmax(1).cpu().numpy()
 
     def _calibrate(self, logits: torch.Tensor, labels: np.ndarray) -> None:
         """A drawn validation side can be far from the data's prevalence, so its classes are weighted to it."""
-        drawn = not any(entry.case.cells.get("split") for entry in self.cohort.entries)
+        drawn = self.drawn_split or not any(entry.case.cells.get("split") for entry in self.cohort.entries)
         population = np.r_[labels, [entry.case.label for entry in self._labelled("train")]] if drawn else labels
         positives = int(np.sum(labels >= self.task.first_positive))
         if (fewest := min(positives, len(labels) - positives)) < _FEW_CASES:
             logger.warning("The calibration rests on %d validation cases of one class, so it is rough.", fewest)
-        scale, shift = fit_calibration(logits.cpu().numpy(), labels, population)
-        self.network.scale.fill_(scale)
-        self.network.shift.copy_(torch.from_numpy(shift))
+        self.network.set_calibration(*fit_calibration(logits.cpu().numpy(), labels, population))
         self.network.threshold.fill_(balanced_threshold(population >= self.task.first_positive))
 
     def _summary(self, side: str, entries: list[Entry], probabilities: np.ndarray) -> dict[str, Any]:
@@ -105,14 +105,13 @@ class Finish:
         return summary
 
     def _record(self) -> dict[str, Any]:
-        parent = self.cohort.parent
         return {
             "bundle": self.folder.name,
             "version": __version__,
             **self.folder.settings,
             "best_epoch": self.checkpoints.best_epoch,
             "command": self.folder.command,
-            "parent": parent and {key: parent[key] for key in ("weights_hash", "command", "data", "parent")},
+            "parent": self.folder.parent,
             "recipe": self.folder.recipe,
             "score_meaning": self.score_meaning or self.task.meaning,
             "data": {"name": self.public_data, "fingerprint": self.cohort.fingerprint(), **self.cohort.counts()},

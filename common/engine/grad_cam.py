@@ -35,7 +35,7 @@ def grad_cam(network: Classifier, image: Tensor, first_positive: int, per_place:
     with layer.register_forward_hook(keep):
         for axes in ([], *network.mirrors):
             with torch.no_grad():
-                logits = backbone(image[None].flip(axes))[0] * network.scale + network.shift
+                logits = network.calibrated(backbone(image[None].flip(axes))[0])
                 odds = logits[first_positive:].logsumexp(0) - logits[:first_positive].logsumexp(0)
                 (gradient,) = torch.autograd.grad(odds, kept[-1])
             if per_place:

@@ -35,17 +35,18 @@ class Model:
             raise InputError(cases[0].problem or f"{image}: holds {len(cases)} cases. Use `predict` for several.")
         return result_cells(self.task, [self.info], self.probabilities(self.reader(cases[0].request()))[None])
 
+    def batch_of(self, loaded: Mapping[str, Any]) -> torch.Tensor:
+        """What the reader gave for one case, as the network takes it."""
+        return self.to_input(loaded)["image"][None].to(self.network.scale.device)
+
     @torch.no_grad()
     def probabilities(self, loaded: Mapping[str, Any]) -> np.ndarray:
-        image = self.to_input(loaded)["image"][None].to(self.network.scale.device)
-        return self.network(image)[0].softmax(0).cpu().numpy()
+        return self.network(self.batch_of(loaded))[0].softmax(0).cpu().numpy()
 
     def heat(self, loaded: Mapping[str, Any]) -> np.ndarray:
         """Grad-CAM, on the grid of what the reader gave."""
-        image = self.to_input(loaded)["image"].to(self.network.scale.device)
-        return on_source(
-            grad_cam(self.network, image, self.task.first_positive, self.task.needs_point), loaded, self.to_input
-        )
+        cam = grad_cam(self.network, self.batch_of(loaded)[0], self.task.first_positive, self.task.needs_point)
+        return on_source(cam, loaded, self.to_input)
 
     def input_shape(self) -> tuple[int, ...]:
         """(channels, ...) of one case, found by passing a blank one through `to_input`."""

@@ -71,7 +71,7 @@ class Results:
         """Refuse what can be refused before any work is done."""
         if not self.cases:
             raise InputError("There is nothing to score. Pass --manifest cases.csv.")
-        theirs = ["model.pt", "checkpoint.pt"] + ([] if self.evaluate else ["metrics.json"])
+        theirs = ["model.pt", "checkpoint.pt", "study.json"] + ([] if self.evaluate else ["metrics.json"])
         theirs += ["predictions.csv"] * (self.manifest.path.resolve() == (self.folder / "predictions.csv").resolve())
         for name in theirs:
             if (self.folder / name).exists():
@@ -233,7 +233,7 @@ class Results:
             curves["diameter"] = np.array([case.diameter_mm for case in cases])
         plots = {"ROC": roc_plot(positive, curves, threshold)} if 0 < positive.sum() < len(positive) else {}
         plots["Confusion"] = confusion_plot(np.array(self.summary["confusion"]), self.task.labels)
-        return plots | {"Calibration": calibration_plot(positive, score)}
+        return plots | {"Calibration": calibration_plot(positive, {"": score})}
 
     def _interest(self, index: int) -> float:
         mean, label = self.probabilities[index].mean(0), self.cases[index].label

@@ -5,6 +5,7 @@ import logging
 import re
 import shlex
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch import distributed
 from common.engine.cohort import Cohort
 from common.engine.config import differences, recipe_of, resolved, running_workflow
 from common.engine.processes import rank_and_size
-from common.engine.weights import check_bundle
+from common.engine.weights import as_parent, read_record
 from common.errors import InputError
 from common.io.files import write_json
 
@@ -35,8 +36,28 @@ _FREE_ON_RESUME = [
     "score_test",
     "public_data",
     "score_meaning",
+    "training",
 ]
-_RESULTS = ("model.pt", "model.json", "checkpoint.pt", "pretrained.pt", "predictions.csv", "metrics.json", "split.csv")
+_RESULTS = (
+    "model.pt",
+    "model.json",
+    "checkpoint.pt",
+    "pretrained.pt",
+    "predictions.csv",
+    "metrics.json",
+    "split.csv",
+    "study.json",
+)
+
+
+def results_in(folder: Path) -> list[str]:
+    """The files in `folder` that some job has made and that another must not replace."""
+    return [name for name in _RESULTS if (folder / name).exists()]
+
+
+def binding_settings(config: Mapping[str, Any]) -> dict[str, Any]:
+    """The items of a training config that decide its result, as JSON holds them."""
+    return json.loads(json.dumps({k: v for k, v in config.items() if k not in _FREE_ON_RESUME}, default=str))
 
 
 class RunFolder:
@@ -49,15 +70,15 @@ class RunFolder:
         self.cohort = cohort
         self.name = name
         self.resume = resume
-        self.command = _own_command()
+        self.command = own_command()
         self.recipe: dict[str, Any] = {}
         self.settings: dict[str, Any] = {}
+        self.parent: dict[str, Any] | None = None
 
     def open(self) -> None:
         parser = running_workflow().parser
         self.recipe = recipe_of(parser)
-        kept = {key: value for key, value in parser.get().items() if key not in _FREE_ON_RESUME}
-        config = json.loads(json.dumps(kept, default=str))
+        config = binding_settings(parser.get())
         self.settings = {
             key: resolved(parser, config[key]) for key in ("variant", "seed", "epochs", "batch_size", "learning_rate")
         }
@@ -66,12 +87,12 @@ class RunFolder:
                 raise InputError(f"{key} must be a whole number from 1, got {self.settings[key]!r}.")
         saved = self.path / "settings.json"
         self._refuse_to_overwrite(saved)
-        if parent := self.cohort.parent:
-            check_bundle(str(self.cohort.weights), parent, self.name)
+        earlier = binding_settings(json.loads(saved.read_text("utf-8"))) if self.resume and saved.is_file() else {}
+        self.parent = self._starting_weights(earlier.get("starting weights"))
         for line in self.cohort.describe():
             logger.info(line)
-        config |= {"data": self.cohort.fingerprint(), "starting weights": parent and parent["weights_hash"]}
-        if self.resume and saved.is_file() and (changed := differences(config, json.loads(saved.read_text("utf-8")))):
+        config |= {"data": self.cohort.fingerprint(), "starting weights": self.parent and self.parent["weights_hash"]}
+        if earlier and (changed := differences(config, earlier)):
             raise InputError(
                 f"{self.path}: the run there has another {', '.join(changed)}. "
                 "Resume with the options it was started with, or choose another output folder."
@@ -82,8 +103,20 @@ class RunFolder:
             write_json(saved, config)
             self.cohort.write_split(self.path / "split.csv")
 
+    def _starting_weights(self, started_from: str | None) -> dict[str, Any] | None:
+        """The configured weights' record or, for a run that is under way, that of the ancestor it started from.
+
+        A release's weights can be its predecessor's, trained further. A checkpoint does not need those again.
+        """
+        if not self.cohort.weights:
+            return None
+        ancestor = own = as_parent(read_record(self.cohort.weights, self.name))
+        while ancestor and ancestor["weights_hash"] != started_from:
+            ancestor = ancestor["parent"]
+        return ancestor if ancestor and (self.path / "checkpoint.pt").is_file() else own
+
     def _refuse_to_overwrite(self, saved: Path) -> None:
-        found = [name for name in _RESULTS if (self.path / name).exists()]
+        found = results_in(self.path)
         if saved.is_file() and (self.resume or found in ([], ["split.csv"])):
             return
         if found:
@@ -91,7 +124,7 @@ class RunFolder:
             raise InputError(f"{self.path}: already holds {found[0]}. {advice} another output folder.")
 
 
-def _own_command() -> str:
+def own_command() -> str:
     """The command line, with each absolute path cut to its last two parts: the record travels with the weights."""
     program = Path(sys.argv[0])
     start = ["python", "-m", "monai.bundle"] if program.parent.name == "bundle" else [program.name]

@@ -22,8 +22,8 @@ FORMAT_VERSION = 1
 _TRUSTED_MODULES = ("common.networks", "common.transforms", "monai.networks.nets", "monai.transforms", "torch.nn")
 
 
-def read_record(weights: str | Path) -> dict[str, Any]:
-    """The model.json that belongs to a model.pt."""
+def read_record(weights: str | Path, bundle: str | None = None) -> dict[str, Any]:
+    """The model.json that belongs to a model.pt, which must be `bundle`'s if that is given."""
     weights = Path(weights)
     path = weights.with_suffix(".json")
     if not weights.is_file():
@@ -39,6 +39,8 @@ def read_record(weights: str | Path) -> dict[str, Any]:
         raise InputError(f"{path}: has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade.")
     if expected != content_hash(weights):
         raise InputError(f"{weights}: is damaged, or is not the file that {path.name} describes. Copy both again.")
+    if bundle not in (None, record["bundle"]):
+        raise InputError(f"{weights}: are weights of the {record['bundle']} bundle, not of {bundle}.")
     return record
 
 
@@ -78,15 +80,9 @@ def load_state(network: nn.Module, weights: str | Path) -> None:
         raise InputError(f"{weights}: does not fit this network ({reason}). Use its own bundle and variant.") from error
 
 
-def check_bundle(weights: str | Path, record: Mapping[str, Any], name: str) -> None:
-    if record["bundle"] != name:
-        raise InputError(f"{weights}: are weights of the {record['bundle']} bundle, not of {name}.")
-
-
 def load_trained(network: Classifier, weights: str | Path, name: str, device: torch.device) -> Classifier:
     """For inference configs: load strictly, and only if the config is the recipe that the weights need."""
-    record = read_record(weights)
-    check_bundle(weights, record, name)
+    record = read_record(weights, name)
     if changed := differences(recipe_of(running_workflow().parser), record["recipe"]):
         raise InputError(
             f"{weights}: were trained with another {', '.join(changed)}. "
@@ -125,6 +121,11 @@ def save_weights(path: Path, network: nn.Module, record: Mapping[str, Any]) -> d
         whole = {"format_version": FORMAT_VERSION, "weights_hash": content_hash(temporary), **record}
         write_json(path.with_suffix(".json"), whole)
     return whole
+
+
+def as_parent(record: Mapping[str, Any]) -> dict[str, Any]:
+    """What a record keeps of the weights that its own were made from."""
+    return {key: record[key] for key in ("weights_hash", "command", "data", "parent")}
 
 
 class Seen:

@@ -11,7 +11,7 @@ from common.engine.weights import read_record
 from common.io.files import files_under, written_aside
 
 _PACKAGE = Path(common.__file__).parent
-_NOT_NEEDED_BY_CONFIGS = {"bundles", "cli", "demo", "integrations"}
+_NOT_NEEDED_BY_CONFIGS = {"bundles", "cli", "demo", "integrations", "study"}
 
 
 def pack(bundles: Sequence[Bundle], output: Path) -> list[Path]:

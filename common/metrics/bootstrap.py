@@ -1,16 +1,18 @@
 """95% intervals that resample patients, since one patient's cases are not independent."""
 
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import numpy as np
 
 RESAMPLES = 1000
 Estimate = dict[str, float | None]
+Name = TypeVar("Name")
 
 
 def with_intervals(
-    figures: Callable[[np.ndarray], dict[str, float]], patients: Sequence[Sequence[int]]
-) -> dict[str, Estimate]:
+    figures: Callable[[np.ndarray], dict[Name, float]], patients: Sequence[Sequence[int]]
+) -> dict[Name, Estimate]:
     """Each figure's `value`, `low` and `high`, with None for what is undefined.
 
     Args:
@@ -23,7 +25,7 @@ def with_intervals(
         figures(np.concatenate([members[i] for i in random.integers(len(members), size=len(members))]))
         for _ in range(RESAMPLES if len(members) > 1 else 0)
     ]
-    estimates: dict[str, Estimate] = {}
+    estimates: dict[Name, Estimate] = {}
     for name, value in figures(np.concatenate(members)).items():
         defined = [draw[name] for draw in draws if np.isfinite(draw[name])]
         low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) > RESAMPLES / 2 else (np.nan, np.nan)

@@ -1,5 +1,7 @@
 """Fitting the scale and shifts that turn logits into probabilities, and the operating threshold."""
 
+import math
+
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
@@ -7,7 +9,7 @@ from scipy.special import log_softmax
 
 def fit_calibration(
     logits: np.ndarray, labels: np.ndarray, population: np.ndarray | None = None
-) -> tuple[float, np.ndarray]:
+) -> tuple[float, list[float]]:
     """The `scale` and per-class `shift` for which softmax(scale * logits + shift) fits the labels best.
 
     With two classes this is Platt scaling. As there, each label is softened by about one case's worth, so that a
@@ -33,7 +35,23 @@ def fit_calibration(
         return -(targets * log_p).sum(), np.r_[(error * logits).sum(), error.sum(0)]
 
     fit = minimize(loss, np.r_[1.0, np.zeros(classes)], jac=True, bounds=[(0.01, 100)] + [(None, None)] * classes)
-    return float(fit.x[0]), fit.x[1:]
+    return float(fit.x[0]), fit.x[1:].tolist()
+
+
+def positives_needed(sensitivity: float) -> int:
+    """The fewest positive cases whose lowest score catches this share of new ones, on average."""
+    return math.ceil(round(sensitivity / (1 - sensitivity), 6))
+
+
+def threshold_for(sensitivity: float, positive: np.ndarray, score: np.ndarray) -> float:
+    """The threshold that catches at least this share of new positive cases, on average.
+
+    A new positive falls below the k-th lowest of n with probability k / (n + 1). Catching just that share of the n
+    themselves would fall short. The threshold sits halfway down to the next score, clear of rounding.
+    """
+    rank = math.floor(round((positive.sum() + 1) * (1 - sensitivity), 6))
+    lowest_caught = np.sort(score[positive])[rank - 1]
+    return float(lowest_caught + score[score < lowest_caught - 1e-5].max(initial=0)) / 2
 
 
 def balanced_threshold(positive: np.ndarray) -> float:

@@ -38,7 +38,7 @@ def reliability(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np
     return counts[used], np.bincount(bins, score)[used] / counts[used], np.bincount(bins, positive)[used] / counts[used]
 
 
-def binary_figures(positive: np.ndarray, score: np.ndarray, threshold: float) -> dict[str, float]:
+def binary_figures(positive: np.ndarray, score: np.ndarray, threshold: float | np.ndarray) -> dict[str, float]:
     (tn, fp), (fn, tp) = confusion(positive.astype(int), (score >= threshold).astype(int), 2)
     counts, expected, observed = reliability(positive, score)
     return {

@@ -12,20 +12,27 @@ from common.metrics.bootstrap import with_intervals
 from common.metrics.figures import auc, binary_figures, confusion, grade_figures
 
 
+def patients_of(cases: Sequence[Case]) -> list[list[int]]:
+    """Each patient's indices. A case without a patient id counts as its image's patient."""
+    return link((*case.groups, str(case.image)) for case in cases)
+
+
+def task_figures(
+    task: Task, labels: np.ndarray, probabilities: np.ndarray, threshold: float | np.ndarray
+) -> dict[str, float]:
+    """The task's figures, its main one first."""
+    binary = binary_figures(labels >= task.first_positive, task.score(probabilities), threshold)
+    if not task.graded:
+        return binary
+    referable = {f"referable_{name}": value for name, value in binary.items()}
+    return grade_figures(labels, task.decide(probabilities, threshold), len(task.classes)) | referable
+
+
 def summarise(task: Task, cases: Sequence[Case], probabilities: np.ndarray, threshold: float) -> dict[str, Any]:
-    """Figures and trivial baselines for labelled cases. A case without a patient id counts as its image's patient."""
+    """Figures and trivial baselines for labelled cases."""
     labels = np.array([case.label for case in cases])
-    patients = link((*case.groups, str(case.image)) for case in cases)
+    patients = patients_of(cases)
     positive, score = labels >= task.first_positive, task.score(probabilities)
-    predictions = task.decide(probabilities, threshold)
-
-    def figures(at: np.ndarray) -> dict[str, float]:
-        binary = binary_figures(positive[at], score[at], threshold)
-        if not task.graded:
-            return binary
-        referable = {f"referable_{name}": value for name, value in binary.items()}
-        return grade_figures(labels[at], predictions[at], len(task.classes)) | referable
-
     majority = labels == np.bincount(labels).argmax()
     diameter = np.array([case.diameter_mm for case in cases], float)
     measured = np.isfinite(diameter)
@@ -42,7 +49,7 @@ def summarise(task: Task, cases: Sequence[Case], probabilities: np.ndarray, thre
         "cases": len(cases),
         "patients": len(patients),
         "threshold": round(threshold, 6),
-        "metrics": with_intervals(figures, patients),
+        "metrics": with_intervals(lambda at: task_figures(task, labels[at], probabilities[at], threshold), patients),
         "baselines": with_intervals(baselines, patients),
-        "confusion": confusion(labels, predictions, len(task.classes)).tolist(),
+        "confusion": confusion(labels, task.decide(probabilities, threshold), len(task.classes)).tolist(),
     }

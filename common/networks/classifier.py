@@ -33,7 +33,14 @@ class Classifier(nn.Module):
     def forward(self, image: Tensor) -> Tensor:
         if self.training:
             return self.backbone(image)
-        return self.uncalibrated(image) * self.scale + self.shift
+        return self.calibrated(self.uncalibrated(image))
+
+    def calibrated(self, logits: Tensor) -> Tensor:
+        return logits * self.scale + self.shift
+
+    def set_calibration(self, scale: float, shift: Sequence[float]) -> None:
+        self.scale.fill_(scale)
+        self.shift.copy_(torch.tensor(shift))
 
     def uncalibrated(self, image: Tensor) -> Tensor:
         """The mean of the backbone's logits over all views."""

@@ -12,8 +12,9 @@ from sklearn.metrics import roc_curve
 from common.metrics.figures import auc, reliability
 
 
-def _axes(title: str, x: str, y: str) -> Axes:
-    axes = Figure(figsize=(3.8, 3.6), layout="constrained").subplots()
+def _axes(title: str, x: str, y: str, curves: int = 1) -> Axes:
+    zoom = 1.5 if curves > 5 else 1  # room for the legend
+    axes = Figure(figsize=(3.8 * zoom, 3.6 * zoom), layout="constrained").subplots()
     axes.set(title=title, xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)
     return axes
@@ -27,20 +28,22 @@ def _png(axes: Axes) -> bytes:
     return buffer.getvalue()
 
 
-def roc_plot(positive: np.ndarray, scores: Mapping[str, np.ndarray], threshold: float) -> bytes:
-    """One curve for each of `scores`. The first gets a dot at the threshold."""
-    axes = _axes("ROC", "1 - specificity", "Sensitivity")
+def roc_plot(positive: np.ndarray, scores: Mapping[str, np.ndarray], threshold: float | None = None) -> bytes:
+    """One curve for each of `scores`, leaving out NaN. With a threshold, the first gets a dot there."""
+    axes = _axes("ROC", "1 - specificity", "Sensitivity", len(scores))
     axes.plot([0, 1], [0, 1], ":", color="grey")
     for name, score in scores.items():
-        axes.plot(*roc_curve(positive, score)[:2], label=f"{name} {auc(positive, score):.3f}")
-    called = next(iter(scores.values())) >= threshold
-    axes.plot(called[~positive].mean(), called[positive].mean(), "o", color="C0")
+        known = positive[np.isfinite(score)], score[np.isfinite(score)]
+        axes.plot(*roc_curve(*known)[:2], label=f"{name} {auc(*known):.3f}")
+    if threshold is not None:
+        called = next(iter(scores.values())) >= threshold
+        axes.plot(called[~positive].mean(), called[positive].mean(), "o", color="C0")
     axes.legend(loc="lower right", frameon=False)
     return _png(axes)
 
 
-def confusion_plot(counts: np.ndarray, labels: Sequence[str]) -> bytes:
-    axes = _axes("Confusion", "Prediction", "Label")
+def confusion_plot(counts: np.ndarray, labels: Sequence[str], title: str = "Confusion") -> bytes:
+    axes = _axes(title, "Prediction", "Label")
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     axes.imshow(shares, cmap="Blues", vmin=0, vmax=1)
     axes.set_xticks(range(len(labels)), labels)
@@ -52,12 +55,15 @@ def confusion_plot(counts: np.ndarray, labels: Sequence[str]) -> bytes:
     return _png(axes)
 
 
-def calibration_plot(positive: np.ndarray, score: np.ndarray) -> bytes:
-    axes = _axes("Calibration (dot area: cases)", "Mean score", "Share of positives")
-    counts, expected, observed = reliability(positive, score)
+def calibration_plot(positive: np.ndarray, scores: Mapping[str, np.ndarray]) -> bytes:
+    axes = _axes("Calibration (dot area: cases)", "Mean score", "Share of positives", len(scores))
     axes.plot([0, 1], [0, 1], ":", color="grey")
-    axes.plot(expected, observed)
-    axes.scatter(expected, observed, 10 + 250 * counts / counts.max())
+    for name, score in scores.items():
+        counts, expected, observed = reliability(positive, score)
+        axes.plot(expected, observed, label=name)
+        axes.scatter(expected, observed, 10 + 500 * counts / counts.sum())
+    if len(scores) > 1:
+        axes.legend(loc="upper left", frameon=False)
     return _png(axes)
 
 

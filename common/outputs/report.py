@@ -38,15 +38,17 @@ class Report:
     plots: Mapping[str, bytes] = field(default_factory=dict)
 
     def write(self, path: Path) -> None:
-        environment = Environment(
-            loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
-        )
-        environment.filters |= {"estimate": format_estimate, "title_of": title_of, "png": _data_uri}
-        page = environment.get_template("report.html.j2").render(
-            **vars(self), threshold=joint_threshold(self.models), version=__version__, headlines=_HEADLINES
-        )
-        with written_aside(path) as temporary:
-            temporary.write_text(page, "utf-8")
+        write_page(path, "report.html.j2", **vars(self), threshold=joint_threshold(self.models), headlines=_HEADLINES)
+
+
+def write_page(path: Path, template: str, **content: Any) -> None:
+    """Fill one of this folder's templates. All text is escaped."""
+    environment = Environment(
+        loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    )
+    environment.filters |= {"estimate": format_estimate, "title_of": title_of, "png": _data_uri}
+    with written_aside(path) as temporary:
+        temporary.write_text(environment.get_template(template).render(**content, version=__version__), "utf-8")
 
 
 def format_estimate(estimate: Mapping[str, float | None]) -> str:

@@ -1,0 +1,148 @@
+"""New calibration and threshold for finished weights, from a site's own labelled cases."""
+
+import logging
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from tqdm import tqdm
+
+from common import __version__
+from common.data.manifest import Case, Manifest, by_scan
+from common.data.task import Task
+from common.engine.cohort import pixel_hash, problem_from
+from common.engine.model import Model
+from common.engine.run_folder import own_command, results_in
+from common.engine.weights import Seen, as_parent, save_weights
+from common.errors import InputError, refuse_all
+from common.io.files import content_hash, write_json
+from common.metrics.calibration import balanced_threshold, fit_calibration, positives_needed, threshold_for
+from common.metrics.summary import summarise
+from common.outputs.plots import calibration_plot, confusion_plot, roc_plot
+from common.outputs.predictions import ModelInfo
+from common.outputs.report import Report, format_estimate, title_of
+
+logger = logging.getLogger(__name__)
+MIN_EACH_SIDE = 20  # ten events for each of the two numbers fitted
+MIN_EACH_GRADE = 5
+
+
+def recalibrate(model: Model, manifest: Manifest, output: Path, sensitivity: float | None = None) -> Path:
+    """Write model.pt, model.json, recipe.json and report.html to `output`. `model` is changed to match them."""
+    if sensitivity is not None and not 0.5 <= sensitivity < 1:
+        raise InputError(f"The sensitivity must be a share from 0.5 to below 1, such as 0.95; got {sensitivity:g}.")
+    if found := results_in(output):
+        raise InputError(f"{output}: already holds {found[0]}. Choose another output folder.")
+    manifest.require("label", purpose="calibration")
+    task, network = model.task, model.network
+    if not any(case.problem for case in manifest.cases):
+        _require_enough(manifest, task, manifest.cases, sensitivity)  # before any image is read
+    cases, logits, hashes = _score(model, manifest)
+    _require_enough(manifest, task, cases, sensitivity)
+
+    labels = np.array([case.label for case in cases])
+    positive, before = labels >= task.first_positive, network.calibrated(logits).softmax(1).cpu().numpy()
+    network.set_calibration(*fit_calibration(logits.cpu().numpy(), labels))
+    after = network.calibrated(logits).softmax(1).cpu().numpy()
+    network.threshold.fill_(
+        balanced_threshold(positive) if sensitivity is None else threshold_for(sensitivity, positive, task.score(after))
+    )
+    calibration = {
+        "sensitivity": sensitivity,
+        "before": summarise(task, cases, before, model.info.threshold),
+        "after": summarise(task, cases, after, float(network.threshold)),
+    }
+    record = save_weights(output / "model.pt", network, _record(model, calibration, positive, hashes))
+    write_json(output / "recipe.json", record["recipe"])
+
+    plots = {
+        "Calibration": calibration_plot(positive, {"before": task.score(before), "after": task.score(after)}),
+        "ROC": roc_plot(positive, {model.info.name: task.score(after)}, float(network.threshold)),
+        "Confusion": confusion_plot(np.array(record["calibration"]["after"]["confusion"]), task.labels),
+    }
+    info, notes = ModelInfo(model.info.name, float(network.threshold), record), _notes(task, calibration)
+    if left_out := len(manifest.cases) - len(cases):
+        notes.append(f"{left_out} rows were left out: they have no label, or repeat another row's case.")
+    summary = record["calibration"]["after"]
+    Report(f"Calibration: {info.name}", task, [info], notes=notes, summary=summary, plots=plots).write(
+        output / "report.html"
+    )
+    logger.info("%s\nWrote %s and %s", "\n".join(notes), output / "model.pt", output / "report.html")
+    return output / "model.pt"
+
+
+def _require_enough(manifest: Manifest, task: Task, cases: Sequence[Case], sensitivity: float | None) -> None:
+    counts = np.bincount([case.label for case in cases if case.label is not None], minlength=len(task.classes))
+    negative, positive = ("non-referable", "referable") if task.graded else task.classes
+    fewest_positives = max(MIN_EACH_SIDE, positives_needed(sensitivity or 0))
+    needs = [
+        (negative, counts[: task.first_positive].sum(), MIN_EACH_SIDE),
+        (positive, counts[task.first_positive :].sum(), fewest_positives),
+        *((f"grade {grade}", count, MIN_EACH_GRADE) for grade, count in enumerate(counts) if task.graded),
+    ]
+    purpose = "" if sensitivity is None else f" for a sensitivity of {sensitivity:g}"
+    refuse_all(
+        f"{manifest.path}: has too few different, labelled cases to calibrate on{purpose}.",
+        [f"{name}: has {has}, needs {needed}. Add {needed - has}." for name, has, needed in needs if has < needed],
+    )
+
+
+@torch.no_grad()
+def _score(model: Model, manifest: Manifest) -> tuple[list[Case], torch.Tensor, set[str]]:
+    """Each different labelled case, its uncalibrated logits, and the hashes of them all."""
+    seen, file_hash = Seen([model.info.record]), lru_cache(maxsize=1)(content_hash)
+    scored: dict[str, tuple[Case, torch.Tensor]] = {}
+    problems: dict[int, str] = {}
+    hashes: set[str] = set()
+    for index in tqdm(by_scan(manifest.cases), desc="Scoring", unit="case", disable=None):
+        case = manifest.cases[index]
+        try:
+            if case.problem:
+                raise InputError(case.problem)
+            if case.label is None:
+                continue
+            loaded = model.reader(case.request())
+            pixels = pixel_hash(loaded)
+            if seen.side_of(pixels, file_hash(case.image), *case.groups):
+                raise InputError("the weights were trained or validated on this patient or image.")
+            hashes |= {pixels, file_hash(case.image)}
+            if pixels not in scored:
+                scored[pixels] = case, model.network.uncalibrated(model.batch_of(loaded))
+            elif (first := scored[pixels][0]).label != case.label:
+                raise InputError(f"it is the same case as row {first.line}, with another label.")
+        except Exception as error:
+            problems[case.line] = problem_from(error, case)
+    manifest.refuse_rows(problems)
+    return [case for case, _ in scored.values()], torch.cat([logits for _, logits in scored.values()]), hashes
+
+
+def _record(model: Model, calibration: dict[str, Any], positive: np.ndarray, hashes: set[str]) -> dict[str, Any]:
+    """The old record without its figures, which were measured with the old calibration and threshold."""
+    old = model.info.record
+    validation = old["seen"]["validation"]
+    return {key: value for key, value in old.items() if key not in ("weights_hash", "other_tests")} | {
+        "version": __version__,
+        "command": own_command(),
+        "parent": as_parent(old),
+        "score_meaning": (
+            f"The score is the probability of a positive label among cases like the {len(positive)} local ones that "
+            f"these weights were calibrated on, of which {positive.mean():.0%} had one."
+        ),
+        "validation": None,
+        "test": None,
+        "calibration": calibration,
+        "seen": old["seen"] | {"validation": validation | {"hashes": sorted(hashes.union(validation["hashes"]))}},
+    }
+
+
+def _notes(task: Task, calibration: dict[str, Any]) -> list[str]:
+    before, after = calibration["before"], calibration["after"]
+    notes = [f"Threshold: {before['threshold']:.3f} before, {after['threshold']:.3f} after."]
+    for figure in ("sensitivity", "specificity", "calibration_error"):
+        name = f"referable_{figure}" if task.graded else figure
+        old, new = (format_estimate(summary["metrics"][name]) for summary in (before, after))
+        notes.append(f"{title_of(name).capitalize()}: {old} before, {new} after.")
+    return [*notes, "The figures after are on the cases that were fitted, so they flatter. Evaluate on other patients."]

@@ -1,0 +1,74 @@
+"""A study's figures: each model's, their paired differences, and subgroups."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from common.data.task import Task
+from common.metrics.bootstrap import with_intervals
+from common.metrics.figures import confusion
+from common.metrics.summary import patients_of
+from common.study.scores import HeldOut, Scores
+
+
+def compared_figures(task: Task) -> tuple[str, ...]:
+    """The figures for which differences and subgroups are given, the main one first."""
+    return ("quadratic_kappa", "accuracy", "referable_auc") if task.graded else ("auc", "accuracy")
+
+
+def compare(task: Task, held_out: HeldOut, scores: Mapping[str, Scores]) -> dict[str, Any]:
+    """Every model and every pair meet the same resamples of patients. A pair is compared on the cases both score."""
+    labels, patients = held_out.labels, patients_of(held_out.cases)
+    pairs, compared = list(itertools.combinations(scores, 2)), compared_figures(task)
+
+    def figures(at: np.ndarray) -> dict[tuple[str, ...], float]:
+        own = {name: model.figures(task, labels, at) for name, model in scores.items()}
+        found: dict[tuple[str, ...], float] = {(name, k): v for name in scores for k, v in own[name].items()}
+        for pair in pairs:
+            both = at[scores[pair[0]].known[at] & scores[pair[1]].known[at]]
+            a, b = (own[name] if len(both) == len(at) else scores[name].figures(task, labels, both) for name in pair)
+            found |= {(*pair, figure): a[figure] - b[figure] for figure in compared}
+        return found
+
+    estimates = with_intervals(figures, patients)
+    models = {}
+    for name, model in scores.items():
+        predictions = task.decide(model.probabilities, model.thresholds)
+        in_folds = [np.flatnonzero(held_out.folds == fold) for fold in np.unique(held_out.folds)]
+        models[name] = {
+            "cases": int(model.known.sum()),
+            "metrics": {key[1]: estimate for key, estimate in estimates.items() if key[:-1] == (name,)},
+            "each_fold": [_rounded(model.figures(task, labels, at)[compared[0]]) for at in in_folds],
+            "confusion": confusion(labels[model.known], predictions[model.known], len(task.classes)).tolist(),
+        }
+    return {
+        "cases": len(labels),
+        "patients": len(patients),
+        "main_figure": compared[0],
+        "models": models,
+        "differences": [{"model": a, "minus": b, **{f: estimates[a, b, f] for f in compared}} for a, b in pairs],
+    }
+
+
+def subgroup(task: Task, held_out: HeldOut, scores: Mapping[str, Scores], members: np.ndarray) -> dict[str, Any]:
+    """Each model's figures on the held-out cases with these indices."""
+    patients = [members[indices].tolist() for indices in patients_of([held_out.cases[i] for i in members])]
+    wanted = compared_figures(task) + (() if task.graded else ("sensitivity", "specificity"))
+
+    def figures(at: np.ndarray) -> dict[tuple[str, str], float]:
+        own = {name: model.figures(task, held_out.labels, at) for name, model in scores.items()}
+        return {(name, figure): own[name][figure] for name in scores for figure in wanted}
+
+    estimates = with_intervals(figures, patients)
+    return {
+        "cases": len(members),
+        "patients": len(patients),
+        "positives": int(np.sum(held_out.labels[members] >= task.first_positive)),
+        "models": {name: {figure: estimates[name, figure] for figure in wanted} for name in scores},
+    }
+
+
+def _rounded(value: float) -> float | None:
+    return round(value, 4) if np.isfinite(value) else None

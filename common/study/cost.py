@@ -1,0 +1,23 @@
+"""A model's size and speed."""
+
+import timeit
+
+import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
+from torch.utils.flop_counter import FlopCounterMode
+
+from common.engine.model import Model
+
+
+@torch.no_grad()
+def cost_of(model: Model) -> dict[str, float]:
+    """Multiply-adds are those of convolutions and matrix products, for one view. Scoring takes all views."""
+    network = model.network
+    image = torch.zeros(1, *model.input_shape(), device=network.scale.device)
+    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:  # fused attention is not counted
+        network.backbone(image)
+    return {
+        "parameters": sum(parameter.numel() for parameter in network.parameters()),
+        "multiply_adds": counter.get_total_flops() // 2,
+        "scoring_ms": 1000 * min(timeit.repeat(lambda: network(image).cpu(), number=1, repeat=4)),
+    }

@@ -1,0 +1,145 @@
+"""What a study compares, and on which folds. Settled, with every row checked, before anything trains."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from common import api
+from common.catalog import Bundle, find_bundle
+from common.data.manifest import Case, Manifest
+from common.data.splits import Member
+from common.data.task import Task
+from common.engine.cohort import Cohort
+from common.engine.run_folder import binding_settings, results_in
+from common.errors import InputError
+from common.io.files import short_hash, write_json
+
+FORMAT_VERSION = 1
+_DECIDED_BY_THE_STUDY = ("folds", "fold", "score_test", "resume", "output_dir", "manifest", "variant")
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A bundle's recipe, with the cases that it can learn from. `recipe_hash` covers all that decides its result."""
+
+    bundle: Bundle
+    variant: str | None
+    cohort: Cohort
+    recipe_hash: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.bundle.name}:{self.variant}" if self.variant else self.bundle.name
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Attributes:
+    sides: for each fold, the side of each row that some model uses, by its line.
+    settings: the overrides for every run.
+    """
+
+    folder: Path
+    contenders: list[Contender]
+    sides: list[dict[int, str]]
+    settings: dict[str, Any]
+
+    @property
+    def table(self) -> Manifest:
+        return self.contenders[0].cohort.table
+
+    @property
+    def task(self) -> Task:
+        return self.contenders[0].cohort.task
+
+    def labelled(self, fold: int, *sides: str) -> list[Case]:
+        return [c for c in self.table.cases if c.label is not None and self.sides[fold].get(c.line) in sides]
+
+    def run_folder(self, contender: Contender, fold: int) -> Path:
+        return self.folder / "runs" / re.sub("[:,]", "-", contender.name) / f"fold{fold}"
+
+
+def make_plan(manifest: Path, models: Sequence[str], folder: Path, folds: int, settings: Mapping[str, Any]) -> Plan:
+    """Read every case with every model's reader, draw the folds, and check that `folder` is this study's."""
+    if fixed := [key for key in settings if key in _DECIDED_BY_THE_STUDY]:
+        raise InputError(f"A study sets {fixed[0]} itself. See `screening study --help` for its options.")
+    if not (folder / "study.json").is_file() and (found := results_in(folder)):
+        raise InputError(f"{folder}: already holds {found[0]}, which is not a study's. Choose another output folder.")
+    choices = [_parse(model) for model in models]
+    if not choices or len(set(choices)) < len(choices):
+        raise InputError("Name at least one model, and each only once.")
+    if len({bundle.metadata["network_data_format"]["inputs"]["image"]["modality"] for bundle, _ in choices}) > 1:
+        raise InputError(f"{', '.join(models)} do not read the same kind of image. Give each kind its own study.")
+    settings = {"cache_dir": str(folder.absolute() / "cache"), **settings}
+    contenders = [_contender(bundle, variant, manifest, settings) for bundle, variant in choices]
+    members, split = _members(contenders), contenders[0].cohort.split
+    if folds > 1:  # or the recipe's test share, which folds do not use, could be refused
+        split = replace(split, test=0)
+    lines = [member.line for member in members]
+    sides = [dict(zip(lines, replace(split, folds=folds, fold=k).assign(members), strict=True)) for k in range(folds)]
+    plan = Plan(folder, contenders, sides, settings)
+    for fold in range(folds):
+        _check_fold(plan, fold)
+    _claim_folder(plan, members)
+    return plan
+
+
+def _parse(model: str) -> tuple[Bundle, str | None]:
+    name, colon, variant = model.rpartition(":")
+    if not colon or Path(model).is_dir():
+        name, variant = model, ""
+    bundle = find_bundle(name)
+    variant = ",".join(part for part in variant.lower().split(",") if part not in ("", "default"))
+    bundle.config_files("train", variant)
+    return bundle, variant or None
+
+
+def _contender(bundle: Bundle, variant: str | None, manifest: Path, settings: Mapping[str, Any]) -> Contender:
+    with api.training_config(bundle, manifest, variant, None, settings) as workflow:
+        recipe = binding_settings(workflow.parser.get())
+        workflow.parser.get_parsed_content("network_def")  # a setting that does not fit must not wait for its turn
+        cohort: Cohort = workflow.parser.get_parsed_content("cohort")
+        lessons = [(entry.case.line, entry.hashes, entry.target.tolist()) for entry in cohort.usable]
+        start = cohort.parent and cohort.parent["weights_hash"]
+    return Contender(bundle, variant, cohort, short_hash(recipe, start, lessons))
+
+
+def _members(contenders: Sequence[Contender]) -> list[Member]:
+    """The rows that any model uses, with the manifest's own labels, and all that any model knows of them."""
+    labels = {case.line: case.label for case in contenders[0].cohort.table.cases}
+    merged: dict[int, Member] = {}
+    for member in (member for contender in contenders for member in contender.cohort.members()):
+        known = merged.get(member.line, member)
+        seen = min(filter(None, (known.seen, member.seen)), default="")
+        merged[member.line] = replace(member, hashes=known.hashes + member.hashes, label=labels[member.line], seen=seen)
+    return [merged[line] for line in sorted(merged)]
+
+
+def _check_fold(plan: Plan, fold: int) -> None:
+    advice = "Add patients, or use fewer folds or another --seed."
+    if not plan.labelled(fold, "test"):
+        raise InputError(f"{plan.table.path}: fold {fold} would have no labelled test case. {advice}")
+    for side in ("train", "validation"):
+        if len({(case.label or 0) >= plan.task.first_positive for case in plan.labelled(fold, side)}) < 2:
+            raise InputError(f"{plan.table.path}: the {side} side of fold {fold} would lack a class. {advice}")
+
+
+def _claim_folder(plan: Plan, members: Sequence[Member]) -> None:
+    """study.json ties the folder to these folds, and each model's name to its recipe. More models can join."""
+    labelled = [(m.line, m.label, [sides[m.line] for sides in plan.sides]) for m in members if m.label is not None]
+    path, recipes = plan.folder / "study.json", {c.name: c.recipe_hash for c in plan.contenders}
+    ours: dict[str, Any] = {"format_version": FORMAT_VERSION, "folds": short_hash(labelled), "models": recipes}
+    plan.folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(plan.folder / ".lock"):
+        theirs = json.loads(path.read_text("utf-8")) if path.is_file() else ours
+        advice = "Give the manifest and options that it was started with, or choose another output folder."
+        if theirs["folds"] != ours["folds"]:
+            raise InputError(f"{plan.folder}: the study there has other cases, labels or folds. {advice}")
+        if changed := [name for name, recipe in recipes.items() if theirs["models"].get(name, recipe) != recipe]:
+            raise InputError(f"{plan.folder}: the study there has other settings or images for {changed[0]}. {advice}")
+        write_json(path, ours | {"models": theirs["models"] | recipes})

@@ -1,0 +1,134 @@
+"""A finished study's predictions.csv, metrics.json and report.html."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from common.data.task import Task
+from common.engine.run_folder import own_command
+from common.io.files import write_json
+from common.io.table import write_table
+from common.outputs.pictures import case_picture
+from common.outputs.plots import calibration_plot, confusion_plot, roc_plot
+from common.outputs.predictions import ModelInfo, passed_through, result_cells
+from common.outputs.report import write_page
+from common.study.comparison import compare, compared_figures, subgroup
+from common.study.plan import Plan
+from common.study.scores import HeldOut, Scores, baseline_scores, model_scores
+from common.study.subgroups import by_column, by_size
+
+_WORST_EACH = 6
+Runs = Sequence[Mapping[str, Any]]
+
+
+def write_results(plan: Plan, finished: Mapping[str, Runs], by: Sequence[str]) -> dict[str, Any]:
+    """`finished` holds each model's finished.json for each fold. Returns the content of metrics.json."""
+    task, held_out = plan.task, HeldOut.of(plan)
+    trained = {name: model_scores(held_out, runs) for name, runs in finished.items()}
+    scores = trained | baseline_scores(plan, held_out)
+    _write_predictions(plan, held_out, trained)
+
+    divisions = {"size": by_size(held_out.cases)} if "diameter" in scores else {}
+    divisions |= {f"column {column}": by_column(held_out.cases, column) for column in by}
+    summary = {"command": own_command(), "folds": len(plan.sides), **compare(task, held_out, scores)}
+    for name, runs in finished.items():
+        summary["models"][name] |= _training_summary(runs, summary["main_figure"])
+    summary["subgroups"] = {
+        title: {name: subgroup(task, held_out, scores, members) for name, members in groups.items()}
+        for title, groups in divisions.items()
+    }
+    write_json(plan.folder / "metrics.json", summary)
+    write_page(
+        plan.folder / "report.html",
+        "study.html.j2",
+        title=f"Study: {plan.table.path.name}",
+        task=task,
+        summary=summary,
+        tables=_tables(list(summary["models"]["majority class"]["metrics"])),
+        compared=compared_figures(task),
+        notes=_notes(plan, held_out, scores),
+        curves=_curves(task, held_out, scores, trained),
+        confusions={n: confusion_plot(np.array(summary["models"][n]["confusion"]), task.labels, n) for n in scores},
+        cards=_worst_errors(plan, held_out, trained),
+    )
+    return summary
+
+
+def _cells(task: Task, model: Scores, index: int) -> dict[str, Any]:
+    return result_cells(task, [ModelInfo("", model.thresholds[index])], model.probabilities[index][None])
+
+
+def _write_predictions(plan: Plan, held_out: HeldOut, trained: Mapping[str, Scores]) -> None:
+    results: dict[int, dict[str, Any]] = {}
+    for index, case in enumerate(held_out.cases):
+        results[case.line] = {"fold": held_out.folds[index]}
+        for name, model in trained.items():
+            results[case.line] |= {f"{column}_{name}": cell for column, cell in _cells(plan.task, model, index).items()}
+    ours = list(results[held_out.cases[0].line])
+    names = passed_through(plan.table.columns, ours)
+    rows = (
+        {names[c]: cell for c, cell in case.cells.items()} | results.get(case.line, {}) for case in plan.table.cases
+    )
+    write_table(plan.folder / "predictions.csv", [*names.values(), *ours], rows)
+
+
+def _training_summary(runs: Runs, figure: str) -> dict[str, Any]:
+    return {
+        "epochs": runs[0]["epochs"],
+        "validation": round(float(np.mean([run["validation"][figure]["value"] for run in runs])), 4),
+        "cost": {name: round(float(np.mean([run["cost"][name] for run in runs])), 1) for name in runs[0]["cost"]},
+    }
+
+
+def _tables(figures: Sequence[str]) -> list[list[str]]:
+    """Grades have too many figures for one table."""
+    tables: dict[str, list[str]] = {}
+    for figure in figures:
+        kind = next((kind for kind in ("recall_", "specificity_", "referable_") if figure.startswith(kind)), "")
+        tables.setdefault(kind, []).append(figure)
+    return list(tables.values())
+
+
+def _notes(plan: Plan, held_out: HeldOut, scores: Mapping[str, Scores]) -> list[str]:
+    notes = []
+    if unlabelled := sum(case.label is None for case in plan.table.cases):
+        notes.append(f"{unlabelled} rows have no label, and are left out of the figures.")
+    if excluded := plan.contenders[0].cohort.left_out["of excluded patients"]:
+        notes.append(f"{excluded} rows of excluded patients were left out of the study.")
+    if plan.task.needs_point and "diameter" not in scores:
+        notes.append("Add a diameter_mm column for the diameter baseline and for subgroups by size. Nothing retrains.")
+    elif plan.task.needs_point and (measured := scores["diameter"].known.sum()) < len(held_out.cases):
+        notes.append(f"The diameter's figures, and the differences from it, are on the {measured} cases that have one.")
+    return notes
+
+
+def _curves(
+    task: Task, held_out: HeldOut, scores: Mapping[str, Scores], trained: Mapping[str, Scores]
+) -> dict[str, bytes]:
+    positive = held_out.labels >= task.first_positive
+    own = {name: task.score(model.probabilities) for name, model in trained.items()}
+    ranked = dict(own)
+    if "diameter" in scores and scores["diameter"].ranking is not None:
+        ranked["diameter"] = scores["diameter"].ranking
+    plots = {"ROC": roc_plot(positive, ranked)} if 0 < positive.sum() < len(positive) else {}
+    return plots | {"Calibration": calibration_plot(positive, own)}
+
+
+def _worst_errors(plan: Plan, held_out: HeldOut, trained: Mapping[str, Scores]) -> list[dict[str, Any]]:
+    """Each model's most confident mistakes, those that all models share first."""
+    task, labels = plan.task, held_out.labels
+    distance = np.abs(np.arange(len(task.classes)) - labels[:, None])
+    errors = {name: (model.probabilities * distance).sum(1) for name, model in trained.items()}
+    wrong = {name: task.decide(model.probabilities, model.thresholds) != labels for name, model in trained.items()}
+    worst = {i for n in trained for i in np.argsort(-errors[n] * wrong[n], kind="stable")[:_WORST_EACH] if wrong[n][i]}
+    reader = plan.contenders[0].cohort.reader
+    return [
+        {
+            "case": held_out.cases[i],
+            "fold": held_out.folds[i],
+            "picture": case_picture(reader(held_out.cases[i].request())),
+            "results": {name: _cells(task, model, i) | {"wrong": wrong[name][i]} for name, model in trained.items()},
+        }
+        for i in sorted(worst, key=lambda i: (-sum(error[i] for error in errors.values()), i))
+    ]

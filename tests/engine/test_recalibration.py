@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+import torch
+
+from common import api
+from common.catalog import find_bundle
+from common.errors import InputError
+from common.metrics.calibration import positives_needed, threshold_for
+from tests.samples import ball, read_csv, write_csv, write_nifti
+
+
+@pytest.fixture(scope="module")
+def rows(tmp_path_factory):
+    """A site that calls smaller nodules malignant than LIDC-IDRI's readers did, and not always alike."""
+    folder, random = tmp_path_factory.mktemp("site"), np.random.default_rng(0)
+    return [
+        {
+            "image": write_nifti(folder / f"{i}.nii.gz", *ball(radius, i)),
+            **{"coordX": 0, "coordY": 0, "coordZ": 0},
+            "label": int(radius + random.normal(0, 0.7) > 3.5),
+        }
+        for i, radius in enumerate(np.linspace(1.5, 6, 56))
+    ]
+
+
+def test_only_the_calibration_changes_and_it_fits_the_site(rows, tmp_path, screening):
+    shipped, manifest = find_bundle("anisotropic").weights, write_csv(tmp_path / "site.csv", rows)
+    before = shipped.read_bytes()
+    status, _ = screening("calibrate", "anisotropic", manifest, "--sensitivity", 0.9, "--output", tmp_path / "new")
+    assert status == 0 and shipped.read_bytes() == before
+    weights = tmp_path / "new/model.pt"
+    old, new = torch.load(shipped), torch.load(weights)
+    assert {name for name in old if not torch.equal(old[name], new[name])} == {"scale", "shift", "threshold"}
+
+    with pytest.raises(InputError, match="trained or validated on"):
+        api.evaluate("anisotropic", manifest, tmp_path / "out", weights=weights)
+    api.predict("anisotropic", manifest, tmp_path / "out", weights=weights)
+    scored = read_csv(tmp_path / "out/predictions.csv")
+    labels = [row["label"] for row in rows]
+    assert np.mean([float(row["p_malignant"]) for row in scored]) == pytest.approx(np.mean(labels), abs=0.01)
+    assert 0.9 <= np.mean([row["prediction"] == "malignant" for row in scored if row["label"] == "1"]) < 1
+    page = (tmp_path / "out/report.html").read_text()
+    assert "Calibrated on 56 local cases" in page and "3 in 10" not in page and "test cases" not in page
+
+    for output in (tmp_path / "new", shipped.parent):
+        with pytest.raises(InputError, match=r"already holds model\.pt"):
+            api.calibrate("anisotropic", manifest, output)
+
+
+def test_refusals_say_what_is_needed_and_write_nothing(rows, tmp_path):
+    def refusal(chosen, **options):
+        with pytest.raises(InputError) as raised:
+            api.calibrate("anisotropic", write_csv(tmp_path / "site.csv", chosen), tmp_path / "new", **options)
+        assert not (tmp_path / "new").exists()
+        return str(raised.value)
+
+    benign, malignant = ([row for row in rows if row["label"] == label] for label in (0, 1))
+    assert "malignant: has 3, needs 20. Add 17." in refusal(benign + malignant[:3])
+    assert "malignant: has 3, needs 20. Add 17." in refusal(benign + malignant[:3] * 7)
+    assert "needs 99" in refusal(rows, sensitivity=0.99)
+    assert "such as 0.95" in refusal(rows, sensitivity=95)
+    assert "same case as row 2, with another label" in refusal([*rows, rows[0] | {"label": 1}])
+    trained_on = api.load("anisotropic").info.record["seen"]["train"]["patients"][0]
+    assert "row 3: the weights were trained" in refusal(
+        [row | {"patient_id": trained_on if i == 1 else i} for i, row in enumerate(rows)]
+    )
+
+
+@pytest.mark.parametrize(("sensitivity", "count"), [(0.8, 20), (0.9, 25), (0.95, positives_needed(0.95)), (0.95, 70)])
+def test_the_threshold_reaches_its_sensitivity_on_new_cases(sensitivity, count):
+    random, positive = np.random.default_rng(0), np.arange(20 * count) < count
+    caught = [1 - threshold_for(sensitivity, positive, random.random(len(positive))) for _ in range(2000)]
+    assert sensitivity - 0.003 < np.mean(caught) < sensitivity + 1 / count
