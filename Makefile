@@ -34,4 +34,4 @@ test-label: setup setup-label
 	$(BIN)/pytest -m label
 
 bench: setup
-	$(BIN)/python tests/benchmarks/dirlean_speed.py
+	$(BIN)/python -m tests.benchmarks

@@ -10,7 +10,7 @@ from common.engine.in_order import InOrder
 from common.engine.inference import PendingCases, RecordResults, optional_manifest
 from common.engine.lesion_seeding import seed_lesion_scorer
 from common.engine.losses import ASoftmaxLoss, OrdinalLoss
-from common.engine.processes import join_processes
+from common.engine.processes import default_workers, join_processes
 from common.engine.results import Results
 from common.engine.run_folder import RunFolder
 from common.engine.schedule import LearningRateSchedule, Reseed, ShuffledBatches, parameter_groups
@@ -34,6 +34,7 @@ __all__ = [
     "ShuffledBatches",
     "ValidationFigures",
     "default_device",
+    "default_workers",
     "describe",
     "join_processes",
     "load_trained",

@@ -12,7 +12,6 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from common import __version__
 from common.data.manifest import GROUP_COLUMNS, Case, Manifest, by_scan, read_manifest
 from common.data.splits import SIDES, Member, Split
 from common.data.targets import Targets
@@ -21,7 +20,7 @@ from common.engine.weights import Seen, read_record
 from common.errors import InputError, find_input_error
 from common.io.files import content_hash, short_hash
 from common.io.table import read_table, write_table
-from common.transforms.cache import read_cached, write_cached
+from common.transforms.cache import read_cached, reader_key, write_cached
 
 logger = logging.getLogger(__name__)
 Reader = Callable[[Mapping[str, Any]], Mapping[str, Any]]
@@ -30,15 +29,6 @@ Reader = Callable[[Mapping[str, Any]], Mapping[str, Any]]
 def pixel_hash(loaded: Mapping[str, Any]) -> str:
     """A hash of what a reader gave, which survives a change of file format."""
     return short_hash(np.ascontiguousarray(loaded["image"]).tobytes())
-
-
-def _settings_of(reader: Any) -> Any:
-    """What tells one reader from another, for cache keys."""
-    if isinstance(reader, list | tuple):
-        return [_settings_of(part) for part in reader]
-    if hasattr(reader, "__dict__") and not isinstance(reader, type):
-        return [type(reader).__qualname__, {key: _settings_of(value) for key, value in vars(reader).items()}]
-    return repr(reader)
 
 
 @dataclass(frozen=True)
@@ -72,6 +62,7 @@ class Cohort:
 
     def __post_init__(self) -> None:
         self.left_out: Counter[str] = Counter()
+        self._reader_key = reader_key(self.reader)
 
     @cached_property
     def table(self) -> Manifest:
@@ -188,8 +179,8 @@ class Cohort:
         return sorted(entries, key=lambda entry: entry.case.line)
 
     def _read(self, case: Case, target: np.ndarray, file_hash: str) -> Entry:
-        key = short_hash(__version__, _settings_of(self.reader), case.request() | {"image": file_hash})
-        cached = Path(self.cache_dir) / f"{key}.npz"
+        key = short_hash(self._reader_key, case.request() | {"image": file_hash})
+        cached = Path(self.cache_dir) / f"{key}.safetensors"
         if not cached.is_file():
             write_cached(cached, self.reader(case.request()))
         return Entry(case, target, cached, (file_hash, pixel_hash(read_cached(cached))))

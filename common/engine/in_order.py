@@ -9,10 +9,13 @@ from ignite.engine import Engine
 
 @dataclass
 class InOrder:
-    """Attaches handlers that are defined elsewhere in a config. `check_properties` allows no bare `@` in the list."""
+    """Attaches handlers that are defined elsewhere in a config. `check_properties` allows no bare `@` in the list.
+
+    One that a variant has set to null is passed over.
+    """
 
     handlers: Sequence[Any]
 
     def attach(self, engine: Engine) -> None:
-        for handler in self.handlers:
+        for handler in filter(None, self.handlers):
             handler.attach(engine)

@@ -1,6 +1,8 @@
-"""Training on several processes under torchrun."""
+"""Training on several processes: torchrun's, and the workers that augment."""
 
+import multiprocessing
 import os
+import sys
 
 import torch
 from torch import distributed
@@ -18,3 +20,15 @@ def join_processes() -> torch.device:
 
 def rank_and_size() -> tuple[int, int]:
     return (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
+
+
+def default_workers() -> int:
+    """Workers for the cores that torch leaves idle. One that shares a core with torch's threads slows training.
+
+    None where they cannot be forked: other ways of starting them run the caller's script again.
+    """
+    method = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
+    if sys.platform != "linux" or method != "fork" or multiprocessing.current_process().daemon:
+        return 0
+    cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return max(0, min(4, cores - 1) if torch.cuda.is_available() else min(2, cores - torch.get_num_threads()))

@@ -36,7 +36,6 @@ _FREE_ON_RESUME = [
     "score_test",
     "public_data",
     "score_meaning",
-    "training",
 ]
 _RESULTS = (
     "model.pt",
@@ -87,7 +86,7 @@ class RunFolder:
                 raise InputError(f"{key} must be a whole number from 1, got {self.settings[key]!r}.")
         saved = self.path / "settings.json"
         self._refuse_to_overwrite(saved)
-        earlier = binding_settings(json.loads(saved.read_text("utf-8"))) if self.resume and saved.is_file() else {}
+        earlier = json.loads(saved.read_text("utf-8")) if self.resume and saved.is_file() else {}
         self.parent = self._starting_weights(earlier.get("starting weights"))
         for line in self.cohort.describe():
             logger.info(line)

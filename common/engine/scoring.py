@@ -39,7 +39,7 @@ def _score(models: Sequence[Model], results: Results, index: int) -> None:
         for model, loaded in read[1:]:  # another model's patch may be of another size
             geometry = loaded["index_to_offset_mm"], shown["index_to_offset_mm"]
             values, inside = resample(model.heat(loaded), *geometry, maps[0].shape)
-            maps.append((values * inside).numpy())
+            maps.append(values * inside)
         total = np.sum(maps, axis=0)
         shown["heat"] = total / max(float(total.max()), 1e-12)
         write_heatmap(results.folder / results.attachment(index, "heatmap"), shown, request)

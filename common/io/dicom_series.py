@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydicom.datadict import dictionary_VR
+from pydicom.dataelem import RawDataElement
 from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 
@@ -35,6 +38,7 @@ _TAGS = [
         "PerFrameFunctionalGroupsSequence",
     ]
 ]
+_REPEATED = {tag for tag in _TAGS if dictionary_VR(tag) != "SQ"} - {Tag("ImagePositionPatient")}
 _CT_IMAGE_CLASSES = ("1.2.840.10008.5.1.4.1.1.2", "1.2.840.10008.5.1.4.1.1.2.1", "1.2.840.10008.5.1.4.1.1.2.2")
 _SAME_POSITION_MM = 0.01
 
@@ -57,11 +61,11 @@ def read_dicom_series(path: Path, series_uid: str = "") -> Volume:
     """
     slices = _choose_series(path, _find_series(path), series_uid)
     plane = slices[0].plane
-    odd = next((s for s in slices if not np.allclose(s.plane, plane, atol=1e-3)), None)
-    if odd:
+    alike = np.isclose([s.plane for s in slices], plane, atol=1e-3).all(1)
+    if not alike.all():
         raise InputError(
-            f"{path}: {odd.file.name} and {slices[0].file.name} differ in orientation, pixel spacing or size; "
-            "expected one stack of slices. Export a single reconstruction."
+            f"{path}: {slices[alike.argmin()].file.name} and {slices[0].file.name} differ in orientation, "
+            "pixel spacing or size; expected one stack of slices. Export a single reconstruction."
         )
     normal = np.cross(plane[:3], plane[3:6])
     check_voxel_count(path, (int(plane[9]), int(plane[8]), len(slices)))
@@ -84,8 +88,10 @@ def read_dicom_series(path: Path, series_uid: str = "") -> Volume:
 def _find_series(path: Path) -> dict[str, list[_Slice]]:
     series: dict[str, list[_Slice]] = defaultdict(list)
     others = set()
+    parsed: dict[tuple[Any, ...], Any] = {}
     for file in filter(is_dicom, files_of(path)):
         header = read_header(file, _TAGS)
+        _reuse_parsed(header, parsed)
         modality = header.get("Modality")
         is_ct_image = (
             header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID")
@@ -103,6 +109,18 @@ def _find_series(path: Path) -> dict[str, list[_Slice]]:
     return series
 
 
+def _reuse_parsed(header: Dataset, parsed: dict[tuple[Any, ...], Any]) -> None:
+    """Nearly all of a slice's elements are byte for byte its neighbour's, and parsing them is most of the work."""
+    for raw in list(header.values()):
+        if isinstance(raw, RawDataElement) and raw.tag in _REPEATED:
+            key = (int(raw.tag), raw.value, raw.is_little_endian)
+            if key in parsed:
+                header[raw.tag] = parsed[key]
+            else:
+                with suppress(ValueError):  # raised again, with the file's name, if the value is needed
+                    parsed[key] = header[raw.tag]
+
+
 def _slices_of(file: Path, header: Dataset) -> list[_Slice]:
     shared = list(header.get("SharedFunctionalGroupsSequence", []))
     frames = header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
@@ -116,9 +134,7 @@ def _slices_of(file: Path, header: Dataset) -> list[_Slice]:
             position = np.array(lookup(frame, "PlanePositionSequence").ImagePositionPatient, float).reshape(3)
             cosines = lookup(frame, "PlaneOrientationSequence").ImageOrientationPatient
             spacing = lookup(frame, "PixelMeasuresSequence").PixelSpacing
-            plane = np.array([*cosines, *spacing, header.Rows, header.Columns], float).reshape(10)
-            if min(plane[6:]) <= 0 or not np.isclose(np.linalg.norm(np.cross(plane[:3], plane[3:6])), 1, atol=0.01):
-                raise ValueError("a degenerate plane")
+            plane = _plane(*map(float, (*cosines, *spacing, header.Rows, header.Columns)))
             scale = lookup(frame, "PixelValueTransformationSequence")
             rescale = float(scale.get("RescaleSlope") or 1), float(scale.get("RescaleIntercept") or 0)
             slices.append(_Slice(file, number, position, plane, rescale))
@@ -127,6 +143,14 @@ def _slices_of(file: Path, header: Dataset) -> list[_Slice]:
             f"{file}: its position, orientation or pixel spacing is missing or invalid. Export the series again."
         ) from error
     return slices
+
+
+@lru_cache
+def _plane(*numbers: float) -> np.ndarray:
+    plane = np.array(numbers).reshape(10)
+    if min(plane[6:]) <= 0 or not np.isclose(np.linalg.norm(np.cross(plane[:3], plane[3:6])), 1, atol=0.01):
+        raise ValueError("a degenerate plane")
+    return plane
 
 
 def _choose_series(path: Path, series: dict[str, list[_Slice]], series_uid: str) -> list[_Slice]:

@@ -31,8 +31,8 @@ class Picture:
 
     def colourfulness(self) -> float:
         """The mean gap between a pixel's largest and smallest channel, relative to the mean brightness."""
-        sample = self.pixels[::4, ::4]
-        return float(np.ptp(sample, axis=2).mean() / max(sample.max(axis=2).mean(), 1e-6))
+        channels = np.ascontiguousarray(self.pixels[::4, ::4].transpose(2, 0, 1))
+        return float(np.ptp(channels, axis=0).mean() / max(channels.max(axis=0).mean(), 1e-6))
 
 
 def read_image(path: Path, longest_side: int) -> Picture:
@@ -40,8 +40,9 @@ def read_image(path: Path, longest_side: int) -> Picture:
     if not path.is_file():
         found = "is a folder" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {found}; expected a JPEG, PNG, TIFF or DICOM file.")
-    header = read_header(path) if is_dicom(path) else Dataset()
-    pixels, white = _read_dicom(path, header) if is_dicom(path) else _read_raster(path, longest_side)
+    dicom = is_dicom(path)
+    header = read_header(path) if dicom else Dataset()
+    pixels, white = _read_dicom(path, header) if dicom else _read_raster(path, longest_side)
     if not np.isfinite(pixels).all():
         raise InputError(f"{path}: some pixels are NaN or infinite. Export the image again.")
     shrink = longest_side / max(pixels.shape[:2])
@@ -49,7 +50,7 @@ def read_image(path: Path, longest_side: int) -> Picture:
         size = [max(1, round(n * shrink)) for n in pixels.shape[1::-1]]
         pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
     pixels = np.atleast_3d(pixels).astype(np.float32) / white
-    if pixels.std(axis=(0, 1)).max() < 0.01:
+    if cv2.meanStdDev(pixels)[1].max() < 0.01:
         raise InputError(f"{path}: the image is blank. Export it again.")
     return Picture(
         pixels, *(str(header.get(tag) or "") for tag in ("Modality", "BodyPartExamined", "PresentationIntentType"))

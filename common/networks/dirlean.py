@@ -75,7 +75,7 @@ class Dirlean(nn.Module):
         fast: bool = True,
     ) -> None:
         super().__init__()
-        self.fast = fast
+        self.channels_last = fast and wide_stem  # the narrow stem's batch norm is faster without
         self.smooth = smooth
         stages, halving = (WIDE_STAGE_WIDTHS, (1, 2)) if wide_stem else (STAGE_WIDTHS, (1, 2, 3))
         channels = stages[0][0]
@@ -101,7 +101,7 @@ class Dirlean(nn.Module):
         self.head = AngularLinear(channels, num_classes)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.fast:
+        if self.channels_last:
             x = x.to(memory_format=torch.channels_last_3d)
         features = self.features(x)
         return self.head(self.norm(features.mean((2, 3, 4)) if self.smooth else features.amax((2, 3, 4))))

@@ -25,7 +25,7 @@ def on_source(heat: np.ndarray, loaded: Mapping[str, Any], to_input: Any) -> np.
         return placed * placement.pixels.any(axis=2)
     geometry = loaded["index_to_offset_mm"]
     values, inside = resample(heat.reshape(to_input.shape), to_input.grid(geometry), geometry, loaded["image"].shape)
-    return (values * inside).numpy()
+    return values * inside
 
 
 def write_heatmap(path: Path, loaded: Mapping[str, Any], request: Mapping[str, Any]) -> None:

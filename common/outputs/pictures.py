@@ -47,11 +47,11 @@ def _three_planes(loaded: Mapping[str, Any]) -> np.ndarray:
     planes = []
     for down, right in _VIEWS.values():
         grid = centred_grid(shape, np.column_stack([np.cross(down, right), down, right]) * _PLANE_MM / _PLANE_PX)
-        hu, inside = (part[0].numpy() for part in resample(loaded["image"], loaded["index_to_offset_mm"], grid, shape))
+        hu, inside = (part[0] for part in resample(loaded["image"], loaded["index_to_offset_mm"], grid, shape))
         plane = _as_rgb((hu - low) / (high - low))
         plane[~inside] = (0.1, 0.13, 0.2)
         if "heat" in loaded:
-            heat = resample(loaded["heat"], loaded["index_to_offset_mm"], grid, shape)[0][0].numpy()
+            heat = resample(loaded["heat"], loaded["index_to_offset_mm"], grid, shape)[0][0]
             plane = np.vstack([plane, overlay(plane.clip(0, 1), heat * inside)])
         for ticks in (slice(0, 10), slice(_PLANE_PX - 10, _PLANE_PX)):
             plane[ticks, middle - 1 : middle + 1] = plane[middle - 1 : middle + 1, ticks] = (1, 0.8, 0)

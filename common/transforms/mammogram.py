@@ -48,10 +48,10 @@ class LoadMammogramd(Transform):
         box = bounding_box(tissue)
         if min(tissue[box].shape) < 32:
             raise InputError(f"{path}: nothing in it is 32 pixels across; {_NOT_A_BREAST}")
-        shown = (grey * binary_fill_holes(tissue))[..., None]
-        grey, tissue = grey[box], tissue[box]
-        left, right = _edge_cover(tissue), _edge_cover(tissue[:, ::-1])
         breast = binary_fill_holes(tissue)
+        shown = (grey * breast)[..., None]
+        grey, tissue, breast = grey[box], tissue[box], breast[box]
+        left, right = _edge_cover(tissue), _edge_cover(tissue[:, ::-1])
         if max(left, right) < 0.72 or abs(left - right) < 0.06 or tissue.sum() < 0.93 * breast.sum():
             raise InputError(f"{path}: it shows no solid shape with a chest wall on one side; {_NOT_A_BREAST}")
         low, high = np.percentile(grey[breast], [1, 99.9])

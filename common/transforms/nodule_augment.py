@@ -13,10 +13,9 @@ import numpy as np
 import torch
 from monai.transforms import Randomizable, Transform
 from scipy import ndimage
-from torch import Tensor
 
 from common.transforms.cache import read_cached
-from common.transforms.nodule_sampling import AIR_HU, SampleNoduled, centred_grid, voxel_spacing_mm
+from common.transforms.nodule_sampling import SampleNoduled, centred_grid, offsets_mm, voxel_spacing_mm
 
 _MAX_DONORS = 500
 _DONOR_HOLE_MM = 7
@@ -53,21 +52,21 @@ class RandSampleNoduled(Randomizable, Transform):
         self.vary_texture = vary_texture
         benign_first = sorted(donors, key=lambda case: float(case["label"][-1]) > 0.4)
         lungs = [self._lung_of(read_cached(case["image"])) for case in benign_first[:_MAX_DONORS]]
-        self.lungs = sorted(lungs, key=lambda lung: float((lung > -400).float().mean()))[: (len(lungs) + 1) // 2]
+        self.lungs = sorted(lungs, key=lambda lung: float((lung > -400).mean()))[: (len(lungs) + 1) // 2]
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         grid = self._random_grid(data["index_to_offset_mm"])
         hu, inside = self.to_input.sample(data, grid)
         if self.lungs:
             spacing = voxel_spacing_mm(grid)
-            own_slices = (inside & self._random_box(spacing, 0.3)).any(dim=(1, 2), keepdim=True)
-            hu = torch.where(own_slices, hu, self._random_lung())
+            own_slices = (inside & self._random_box(spacing, 0.3)).any(axis=(1, 2), keepdims=True)
+            hu = np.where(own_slices, hu, self._random_lung())
             inside = self._random_box(spacing, 0.4)
         if self.vary_texture:
             hu = self._random_texture(hu)
-        image = self.to_input.scale(hu.masked_fill(~inside, AIR_HU), grid)
-        flips = [axis for axis in range(1, image.dim()) if self.R.rand() < 0.5]
-        return {"image": image.flip(flips), "label": data["label"]}
+        image = self.to_input.scale(hu, inside, grid)
+        flips = [axis for axis in range(1, image.ndim) if self.R.rand() < 0.5]
+        return {"image": torch.from_numpy(image).flip(flips), "label": data["label"]}
 
     def _random_grid(self, index_to_offset_mm: np.ndarray) -> np.ndarray:
         random, own = self.R, self.to_input.spacing_mm is None
@@ -85,38 +84,37 @@ class RandSampleNoduled(Randomizable, Transform):
         turn = np.array([[1, 0, 0], [0, cos, -sin], [0, sin, cos]])
         return centred_grid(self.to_input.shape, steps @ turn * (1 + random.uniform(-1, 1) * self.zoom), centre)
 
-    def _lung_of(self, donor: Mapping[str, Any]) -> Tensor:
+    def _lung_of(self, donor: Mapping[str, Any]) -> np.ndarray:
         """A donor's crop with its nodule covered by the clearest lung beside it, mirrored to fill the whole shape."""
         grid = self.to_input.grid(donor["index_to_offset_mm"])
-        hu, inside = (part.numpy() for part in self.to_input.sample(donor, grid))
+        hu, inside = self.to_input.sample(donor, grid)
         hu = hu[inside.any((1, 2))]
-        shape, spacing = np.array(self.to_input.shape), voxel_spacing_mm(grid)
-        rows, columns = np.ix_(
-            *((np.arange(n) - (n - 1) / 2) * mm for n, mm in zip(shape[1:], spacing[1:], strict=True))
-        )
-        hole = np.float32(np.clip((_DONOR_HOLE_MM - np.hypot(rows, columns)) / 2, 0, 1))
+        shape = self.to_input.shape
+        _, rows, columns = offsets_mm(shape, voxel_spacing_mm(grid))
+        hole = np.clip((_DONOR_HOLE_MM - np.hypot(rows, columns)) / 2, 0, 1)
         beside = (np.roll(hu, sign * shape[axis] // 3, axis) for axis in (1, 2) for sign in (1, -1))
         hu = hu + hole * (min(beside, key=lambda moved: (moved * hole).sum()) - hu)
-        return torch.from_numpy(np.pad(hu, [(0, shape[0] - len(hu)), (0, 0), (0, 0)], mode="symmetric"))
+        return np.pad(hu, [(0, shape[0] - len(hu)), (0, 0), (0, 0)], mode="symmetric")
 
-    def _random_lung(self) -> Tensor:
+    def _random_lung(self) -> np.ndarray:
         lung = self.lungs[self.R.randint(len(self.lungs))]
-        return lung.roll(self.R.randint(len(lung)), 0).flip([axis for axis in range(3) if self.R.rand() < 0.5])
+        rolled = np.roll(lung, self.R.randint(len(lung)), 0)
+        return np.flip(rolled, [axis for axis in range(3) if self.R.rand() < 0.5])
 
-    def _random_box(self, spacing_mm: np.ndarray, chance: float) -> Tensor:
+    def _random_box(self, spacing_mm: np.ndarray, chance: float) -> np.ndarray:
         """A mask that ends, by `chance`, at distances that do not depend on the nodule."""
-        mask = torch.ones(self.to_input.shape, dtype=torch.bool)
+        mask = np.ones(self.to_input.shape, bool)
         for axis, (near, far, share) in enumerate(((2.5, 9, 1), (9, 18, 0.3), (9, 18, 0.3))):
             if self.R.rand() < chance * share:
-                offsets = (torch.arange(mask.shape[axis]) - (mask.shape[axis] - 1) / 2) * float(spacing_mm[axis])
+                offsets = offsets_mm(mask.shape, spacing_mm)[axis]
                 before, after = np.maximum(self.R.uniform(near, far, 2), 0.51 * spacing_mm[axis])
-                mask.movedim(axis, 0)[(offsets < -before) | (offsets > after)] = False
+                mask &= (offsets >= -before) & (offsets <= after)
         return mask
 
-    def _random_texture(self, hu: Tensor) -> Tensor:
-        random, values = self.R, hu.numpy()
+    def _random_texture(self, hu: np.ndarray) -> np.ndarray:
+        random = self.R
         if random.rand() < 0.5:
-            values = values + (ndimage.gaussian_filter(values, (0, 0.8, 0.8)) - values) * random.uniform(-0.5, 0.8)
+            hu = hu + (ndimage.gaussian_filter(hu, (0, 0.8, 0.8)) - hu) * random.uniform(-0.5, 0.8)
         if random.rand() < 0.3:
-            values = values + random.normal(0, random.uniform(0, 30), values.shape)
-        return torch.from_numpy((values + random.uniform(-20, 20)).astype(np.float32))
+            hu = hu + random.normal(0, random.uniform(0, 30), hu.shape)
+        return hu + random.uniform(-20, 20)

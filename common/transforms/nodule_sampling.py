@@ -1,13 +1,13 @@
 """From a nodule's patch to a network's input. Axes are (slices, rows, columns) throughout."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
 from monai.transforms import Transform
 from scipy import ndimage
-from torch import Tensor
 from torch.nn import functional as F
 
 AIR_HU = -1000.0
@@ -27,7 +27,7 @@ def centred_grid(shape: Sequence[int], steps_mm: np.ndarray, centre_mm: np.ndarr
 
 def resample(
     patch_hu: np.ndarray, index_to_offset_mm: np.ndarray, grid: np.ndarray, shape: Sequence[int]
-) -> tuple[Tensor, Tensor]:
+) -> tuple[np.ndarray, np.ndarray]:
     """The patch on `grid`, and a mask of the grid's voxels that overlap it.
 
     Trilinear, after smoothing along axes where the grid is coarser, so that noise does not alias.
@@ -38,13 +38,26 @@ def resample(
     sigma = 0.35 * np.sqrt(np.maximum(stride**2 - 1, 0)) * (size > 1)
     if sigma.max() > 0.2:
         patch_hu = ndimage.gaussian_filter(patch_hu, sigma * (sigma > 0.2), mode="nearest", truncate=3)
-    matrix = torch.from_numpy(to_patch[:3]).float()
-    ranges = torch.meshgrid([torch.arange(n, dtype=torch.float32) for n in shape], indexing="ij")
-    from_middle = torch.stack(ranges, -1) @ matrix[:, :3].T + (matrix[:, 3] - torch.from_numpy((size - 1) / 2).float())
-    inside = (from_middle.abs() < torch.from_numpy((size + stride) / 2 - 0.01).float()).all(-1)
-    positions = (from_middle / torch.from_numpy(size / 2).float()).flip(-1)
-    values = F.grid_sample(torch.from_numpy(patch_hu)[None, None], positions[None], "bilinear", "border", False)
-    return values[0, 0], inside
+    # grid_sample's coordinates run from -1 to 1 over the patch, with the last axis first.
+    to_unit = np.column_stack([to_patch[:3, :3], to_patch[:3, 3] - (size - 1) / 2]) / (size / 2)[:, None]
+    positions = torch.from_numpy(to_unit[::-1].astype(np.float32)) @ _indices(tuple(shape))
+    limit = ((size + stride - 0.02) / size)[::-1, None].astype(np.float32)
+    inside = (np.abs(positions.numpy()) < limit).all(0).reshape(shape)
+    places = positions.T.view(1, *shape, 3)
+    return F.grid_sample(torch.from_numpy(patch_hu)[None, None], places, "bilinear", "border", False)[
+        0, 0
+    ].numpy(), inside
+
+
+@lru_cache(maxsize=4)
+def _indices(shape: tuple[int, ...]) -> torch.Tensor:
+    """(4, voxels): each voxel's index, and a 1."""
+    return torch.from_numpy(np.vstack([np.indices(shape).reshape(3, -1), np.ones(np.prod(shape))])).float()
+
+
+def offsets_mm(shape: Sequence[int], spacing_mm: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Along each axis, the voxels' signed distances from the middle. The arrays broadcast together."""
+    return np.ix_(*(np.float32((np.arange(n) - (n - 1) / 2) * mm) for n, mm in zip(shape, spacing_mm, strict=True)))
 
 
 class SampleNoduled(Transform):
@@ -73,8 +86,7 @@ class SampleNoduled(Transform):
 
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         grid = self.grid(data["index_to_offset_mm"])
-        hu, inside = self.sample(data, grid)
-        return {**data, "image": self.scale(hu.masked_fill(~inside, AIR_HU), grid)}
+        return {**data, "image": torch.from_numpy(self.scale(*self.sample(data, grid), grid))}
 
     def grid(self, index_to_offset_mm: np.ndarray, centre_mm: Sequence[float] = (0, 0, 0)) -> np.ndarray:
         """The 4x4 matrix from an index in the crop to millimetres from the point."""
@@ -86,25 +98,23 @@ class SampleNoduled(Transform):
         shift[:3, 3] = np.floor(centre - (np.array(self.shape) - 1) / 2 + 0.5037)
         return index_to_offset_mm @ shift
 
-    def sample(self, data: Mapping[str, Any], grid: np.ndarray) -> tuple[Tensor, Tensor]:
+    def sample(self, data: Mapping[str, Any], grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Hounsfield units on `grid`, and the mask of what the scan covers. The scan's own voxels are copied."""
         patch = data["image"]
         to_patch = np.linalg.solve(data["index_to_offset_mm"], grid)
         start = np.rint(to_patch[:3, 3]).astype(int)
-        if self.spacing_mm is not None or not np.allclose(to_patch[:3], np.column_stack([np.eye(3), start])):
+        if self.spacing_mm is not None or np.abs(to_patch[:3] - np.column_stack([np.eye(3), start])).max() > 1e-6:
             return resample(patch.clip(*self.window_hu), data["index_to_offset_mm"], grid, self.shape)
         wanted = [first + np.arange(n) for first, n in zip(start, self.shape, strict=True)]
         held = [indices.clip(0, n - 1) for indices, n in zip(wanted, patch.shape, strict=True)]
         a, b, c = (w == h for w, h in zip(wanted, held, strict=True))
-        return torch.from_numpy(patch[np.ix_(*held)]), torch.from_numpy(a[:, None, None] & b[:, None] & c)
+        return patch[np.ix_(*held)], a[:, None, None] & b[:, None] & c
 
-    def scale(self, hu: Tensor, grid: np.ndarray) -> Tensor:
+    def scale(self, hu: np.ndarray, inside: np.ndarray, grid: np.ndarray) -> np.ndarray:
         low, high = self.window_hu
-        channels = [(hu.clamp(low, high) - low) * (2 / (high - low)) - 1]
+        image = np.empty((3 if self.distance_channels else 1, *self.shape), np.float32)
+        image[0] = (np.where(inside, hu, AIR_HU).clip(low, high) - low) * (2 / (high - low)) - 1
         if self.distance_channels:
-            axes = zip(self.shape, voxel_spacing_mm(grid), strict=True)
-            offsets_cm = [(torch.arange(n) - (n - 1) / 2) * float(mm / 10) for n, mm in axes]
-            across, rows, columns = torch.meshgrid(offsets_cm, indexing="ij")
-            channels += [torch.hypot(rows, columns), across.abs()]
-        image = torch.stack(channels)
+            across, rows, columns = offsets_mm(self.shape, voxel_spacing_mm(grid))
+            image[1], image[2] = np.hypot(rows, columns) / 10, np.abs(across) / 10
         return image[:, 0] if self.planar else image

@@ -128,8 +128,8 @@ def test_the_real_scans_ras_point_read_as_lps_is_refused(real_scan):
 
 def test_training_crops_do_not_give_away_a_slabs_thickness(tmp_path):
     thin, thick = (load(write_nifti(tmp_path / f"{n}.nii", *ball(2, n, (48, 48, n)))) for n in (2, 20))
-    write_cached(tmp_path / "donor.npz", thin)
-    donors = [{"image": tmp_path / "donor.npz", "label": [1, 0]}]
+    write_cached(tmp_path / "donor", thin)
+    donors = [{"image": tmp_path / "donor", "label": [1, 0]}]
 
     def air(patch, **options):
         augment = RandSampleNoduled(SampleNoduled((8, 16, 16), (1.5, 1, 1)), **options).set_random_state(0)

@@ -29,8 +29,25 @@ def _pointwise(inputs: int, outputs: int, stride: int = 1) -> nn.Conv3d:
     return conv
 
 
+def _convolve(x: Tensor, matrix: Tensor) -> Tensor:
+    return F.conv2d(x.permute(0, 2, 3, 4, 1).flatten(1, 2).contiguous().permute(0, 3, 1, 2), matrix[:, :, None, None])
+
+
+def _for_norm(x: Tensor) -> Tensor:
+    """Batch norm on a CPU is ten times slower on channels-last tensors whose channels do not fill a vector."""
+    return x.contiguous() if x.shape[1] < 16 else x
+
+
 def _mix(parts: list[Tensor], matrices: list[Tensor]) -> Tensor:
-    """pw(cat(parts)) without the concatenation, as matrix products on channels-last tensors."""
+    """pw(cat(parts)) without the concatenation, on channels-last tensors.
+
+    Matrix products are fastest for many channels. For few, a CPU's are up to ten times slower than its convolutions.
+    """
+    if min(matrices[0].shape) < 32:
+        out = _convolve(parts[0], matrices[0])
+        for i in range(1, len(parts)):
+            out += _convolve(parts[i], matrices[i])
+        return out.view(-1, out.shape[1], parts[0].shape[2], parts[0].shape[3], parts[0].shape[4])
     rows = [part.permute(0, 2, 3, 4, 1).flatten(0, -2) for part in parts]
     out = rows[0] @ matrices[0].T
     for i in range(1, len(rows)):
@@ -88,7 +105,7 @@ class DIRLBlock(nn.Module):
         """Everything before the depthwise convolution is linear in u = cat(Xm, relu(bn(Xm))), of 2c channels."""
         c, s = x.shape[1], self.stride
         h = 4 * c
-        active = self.norm_in(x)
+        active = self.norm_in(_for_norm(x))
         if s > 1:
             x, active = x[:, :, ::s, ::s, ::s], active[:, :, ::s, ::s, ::s]
         u = torch.cat([x.permute(0, 2, 3, 4, 1), F.relu(active).permute(0, 2, 3, 4, 1)], -1).permute(0, 4, 1, 2, 3)
@@ -105,7 +122,7 @@ class DIRLBlock(nn.Module):
 
         x2 = self._depthwise(F.relu(self.norm1(_mix([u], [u_to_x1d])), inplace=True))
         x2d = _mix([u, x2], [u_to_x2d, b_2])
-        x4 = self.norm_out(_mix([u, x2d, self.attention(self.norm2(x2d))], [u_to_x4, c_2, c_3]))
+        x4 = self.norm_out(_for_norm(_mix([u, x2d, self.attention(self.norm2(x2d))], [u_to_x4, c_2, c_3])))
         return x4 + (x if self.shortcut is None else F.relu(_mix([x], [self.shortcut.weight.flatten(1)])))
 
     def _depthwise(self, x: Tensor) -> Tensor:

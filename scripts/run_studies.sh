@@ -1,0 +1,39 @@
+#!/usr/bin/env bash
+# Runs what docs/reproduction.md reports, and copies the figures to docs/results. It resumes where it stopped.
+#
+#     scripts/run_studies.sh DATA RUNS [NAME ...]
+#
+# DATA and RUNS are as in train_shipped.sh. Afterwards, python scripts/write_reproduction.py rewrites the page.
+set -euo pipefail
+data=$1 runs=$2 scripts=$(dirname "$0")
+shift 2
+results=$scripts/../docs/results
+mkdir -p "$results"
+
+study() {
+    local set=$1
+    shift
+    screening study "$data/$set/labels.csv" "$@" --output "$runs/study_$name" --set "cache_dir=$runs/cache"
+    cp "$runs/study_$name/metrics.json" "$results/$name.json"
+}
+
+for name in ${@:-mammogram nodules cnn_elm retinopathy protocols}; do
+    case $name in
+    mammogram) study inbreast mammogram:imagenet mammogram:paper --by view ;;
+    nodules)
+        study lidc/slabs dirlean:{dirl_lea,dirl_only,lea_only,plain_cnn,resnet10} anisotropic:ablation_{c,b,a} \
+            --folds 1 --set test_share=0.3 --epochs 12 --by values
+        ;;
+    cnn_elm) study lidc/axial cnn_elm cnn_elm:no_elm --epochs 10 ;;
+    retinopathy)
+        study aptos retinopathy:{imagenet,stem_only,cbam_only,fusion_only,resnet50} --folds 1 --set test_share=0.3 \
+            --epochs 4 --set pretraining=null --set 'rate_factors={}' --set batch_size=32 \
+            --set 'reader#size=64' --set 'to_input#sigma=3'
+        ;;
+    protocols)
+        python "$scripts/audit_protocols.py" "$data" "$runs"
+        cp "$runs/protocols.json" "$results"
+        ;;
+    *) echo "There is no study called $name." >&2 && exit 2 ;;
+    esac
+done
