@@ -193,7 +193,7 @@ def training_config(
         workflow.initialize()
         yield workflow
     except Exception as error:
-        if known := find_input_error(error):
+        if known := find_input_error(error, (InputError, OSError)):
             raise known from None
         if str(error).startswith("Failed to instantiate") and isinstance(error.__cause__, TypeError | ValueError):
             raise InputError(f"A setting cannot be used: {error.__cause__}") from error

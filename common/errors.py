@@ -19,8 +19,10 @@ def require_extra(extra: str, *modules: str) -> None:
         raise InputError(f"This needs the '{extra}' extra. Run: pip install {' '.join(missing)}")
 
 
-def find_input_error(error: BaseException | None) -> InputError | None:
-    """The InputError behind `error`. MONAI wraps whatever a config item or a transform raises."""
-    while error is not None and not isinstance(error, InputError):
+def find_input_error(
+    error: BaseException | None, kinds: tuple[type[Exception], ...] = (InputError,)
+) -> BaseException | None:
+    """The error of one of these kinds behind `error`. MONAI wraps whatever a config item or a transform raises."""
+    while error is not None and not isinstance(error, kinds):
         error = error.__cause__
     return error

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from common.catalog import all_bundles, find_bundle
+from common.cli.options import BundleName, OwnWeights
 from common.errors import require_extra
 
 app = typer.Typer()
@@ -25,9 +26,9 @@ def pack(
 
 @app.command()
 def export(
-    bundle: Annotated[str, typer.Argument(help="A name from `screening list`, or a bundle's folder.")],
+    bundle: BundleName,
     output: Annotated[Path, typer.Option("--output", "-o", help="An .onnx file, or a folder for NAME.onnx.")] = Path(),
-    weights: Annotated[Path | None, typer.Option(help="A model.pt to use instead of the shipped one.")] = None,
+    weights: OwnWeights = None,
 ) -> None:
     """Write a calibrated network as ONNX, and check it with onnxruntime."""
     require_extra("onnx", "onnx", "onnxruntime")

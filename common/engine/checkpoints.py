@@ -13,7 +13,7 @@ from torch import Tensor, distributed, nn
 from common.engine.processes import rank_and_size
 from common.engine.run_folder import RunFolder
 from common.engine.schedule import Reseed
-from common.engine.weights import load_state
+from common.engine.weights import load_state, serialised
 from common.errors import InputError
 from common.io.files import written_aside
 from common.io.table import write_table
@@ -94,7 +94,7 @@ class Checkpoints:
             for parameter in frozen:
                 parameter.requires_grad_(False)
             with written_aside(path) as temporary:
-                torch.save(self.network.backbone.state_dict(), temporary)
+                temporary.write_bytes(serialised(self.network.backbone.state_dict()))
         load_state(self.network.backbone, path)
 
     @staticmethod
@@ -120,7 +120,9 @@ class Checkpoints:
             self.best = {name: value.detach().cpu().clone() for name, value in self.network.state_dict().items()}
         if rank_and_size()[0] == 0:
             states = {name: part.state_dict() for name, part in self._parts(engine).items()}
-            with written_aside(self.folder.path / "checkpoint.pt") as temporary, temporary.open("wb") as file:
-                torch.save({"format_version": 1, "history": self.history, "best": self.best, **states}, file)
+            with written_aside(self.folder.path / "checkpoint.pt") as temporary:
+                temporary.write_bytes(
+                    serialised({"format_version": 1, "history": self.history, "best": self.best, **states})
+                )
             write_table(self.folder.path / "history.csv", list(row), self.history)
             logger.info(", ".join(f"{name} {value:.4g}" for name, value in row.items() if name != "val_cases"))

@@ -193,9 +193,15 @@ def write_split(path: Path, columns: Sequence[str], sides: Iterable[tuple[Case, 
 
 
 def problem_from(error: Exception, case: Case) -> str:
-    """The message for a fault in one case's files. Any other error is raised again."""
+    """The message for what went wrong with one case, so that a long job goes on without it.
+
+    The system's refusal of anything but the case's own files, such as a full disk, is raised again.
+    """
     if known := find_input_error(error):
         return str(known)
-    if isinstance(error, OSError) and error.filename and Path(error.filename).is_relative_to(case.image):
+    if not isinstance(error, OSError) or error.errno is None:
+        cause = error.__cause__ or error
+        return f"{case.image}: failed unexpectedly ({type(cause).__name__}: {str(cause)[:200]}). Check the file."
+    if error.filename and Path(error.filename).is_relative_to(case.image):
         return f"{error.filename}: cannot be read ({error.strerror})."
     raise error

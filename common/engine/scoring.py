@@ -31,7 +31,9 @@ def score_all(models: Sequence[Model], results: Results) -> None:
 
 def _score(models: Sequence[Model], results: Results, index: int) -> None:
     request = results.cases[index].request()
-    read = [(model, model.reader(request)) for model in models]
+    readers = {str(model.info.record["recipe"]["reader"]): model.reader for model in models}
+    by_reader = {recipe: reader(request) for recipe, reader in readers.items()}
+    read = [(model, by_reader[str(model.info.record["recipe"]["reader"])]) for model in models]
     probabilities = np.array([model.probabilities(loaded) for model, loaded in read])
     shown = dict(read[0][1])
     if "heatmap" in results.attachments:

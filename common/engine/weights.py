@@ -1,5 +1,6 @@
 """model.pt, a bare state dict, and model.json, the record beside it."""
 
+import io
 import json
 import pickle
 from collections.abc import Mapping, Sequence
@@ -113,11 +114,17 @@ def stored_state(network: nn.Module) -> dict[str, Tensor]:
     }
 
 
+def serialised(state: Mapping[str, Any]) -> bytes:
+    """Given a file, torch.save would write its name into it, and report a full disk as an internal error."""
+    buffer = io.BytesIO()
+    torch.save(state, buffer)
+    return buffer.getvalue()
+
+
 def save_weights(path: Path, network: nn.Module, record: Mapping[str, Any]) -> dict[str, Any]:
     """Write model.pt and model.json, and return the completed record."""
     with written_aside(path) as temporary:
-        with temporary.open("wb") as file:  # given a name, torch would write it into the file
-            torch.save(stored_state(network), file)
+        temporary.write_bytes(serialised(stored_state(network)))
         whole = {"format_version": FORMAT_VERSION, "weights_hash": content_hash(temporary), **record}
         write_json(path.with_suffix(".json"), whole)
     return whole

@@ -34,6 +34,7 @@ _TAGS = [
         "NumberOfFrames",
         "RescaleSlope",
         "RescaleIntercept",
+        "PixelPaddingValue",
         "SharedFunctionalGroupsSequence",
         "PerFrameFunctionalGroupsSequence",
     ]
@@ -41,6 +42,7 @@ _TAGS = [
 _REPEATED = {tag for tag in _TAGS if dictionary_VR(tag) != "SQ"} - {Tag("ImagePositionPatient")}
 _CT_IMAGE_CLASSES = ("1.2.840.10008.5.1.4.1.1.2", "1.2.840.10008.5.1.4.1.1.2.1", "1.2.840.10008.5.1.4.1.1.2.2")
 _SAME_POSITION_MM = 0.01
+_ABOVE_BONE_HU = 2000
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class _Slice:
     position_lps_mm: np.ndarray
     plane: np.ndarray
     rescale: tuple[float, float]
+    padding_hu: float
 
 
 def read_dicom_series(path: Path, series_uid: str = "") -> Volume:
@@ -79,7 +82,7 @@ def read_dicom_series(path: Path, series_uid: str = "") -> Volume:
     affine[:3, 2], affine[:3, 3] = _even_step(path, slices, normal), slices[0].position_lps_mm
 
     def read_hu(box: Box) -> np.ndarray:
-        return np.stack([pixels(s)[box[1], box[0]] for s in slices[box[2]]], dtype=np.float32).T
+        return np.stack([_unpadded(pixels(s)[box[1], box[0]], s) for s in slices[box[2]]], dtype=np.float32).T
 
     shape = (int(plane[9]), int(plane[8]), len(slices))
     return Volume(path, shape, affine, read_hu, tuple((s.file, s.frame) for s in slices))
@@ -137,7 +140,8 @@ def _slices_of(file: Path, header: Dataset) -> list[_Slice]:
             plane = _plane(*map(float, (*cosines, *spacing, header.Rows, header.Columns)))
             scale = lookup(frame, "PixelValueTransformationSequence")
             rescale = float(scale.get("RescaleSlope") or 1), float(scale.get("RescaleIntercept") or 0)
-            slices.append(_Slice(file, number, position, plane, rescale))
+            padding_hu = (header.get("PixelPaddingValue") or 0) * rescale[0] + rescale[1]
+            slices.append(_Slice(file, number, position, plane, rescale, padding_hu))
     except (AttributeError, TypeError, ValueError) as error:
         raise InputError(
             f"{file}: its position, orientation or pixel spacing is missing or invalid. Export the series again."
@@ -184,6 +188,15 @@ def _slice_reader() -> Callable[[_Slice], np.ndarray]:
         return _slices_of(file, read_header(file, _TAGS))[0].rescale
 
     return pixels
+
+
+def _unpadded(hu: np.ndarray, source: _Slice) -> np.ndarray:
+    """Padding below air is clipped later, and one that tissue could have (often 0) is a header's mistake."""
+    return (
+        np.where(np.abs(hu - source.padding_hu) < 0.5, np.float32(-1024), hu)
+        if source.padding_hu > _ABOVE_BONE_HU
+        else hu
+    )
 
 
 def _without_duplicates(path: Path, ordered: list[_Slice], pixels: Callable[[_Slice], np.ndarray]) -> list[_Slice]:

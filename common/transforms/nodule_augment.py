@@ -99,7 +99,7 @@ class RandSampleNoduled(Randomizable, Transform):
     def _random_lung(self) -> np.ndarray:
         lung = self.lungs[self.R.randint(len(self.lungs))]
         rolled = np.roll(lung, self.R.randint(len(lung)), 0)
-        return np.flip(rolled, [axis for axis in range(3) if self.R.rand() < 0.5])
+        return np.flip(rolled, tuple(axis for axis in range(3) if self.R.rand() < 0.5))
 
     def _random_box(self, spacing_mm: np.ndarray, chance: float) -> np.ndarray:
         """A mask that ends, by `chance`, at distances that do not depend on the nodule."""

@@ -1,4 +1,5 @@
 import gzip
+import importlib
 import json
 import shutil
 import signal
@@ -14,8 +15,10 @@ from monai.bundle import run
 
 from common import api
 from common.catalog import find_bundle
+from common.data import read_manifest
 from common.errors import InputError, find_input_error
 from common.io.table import write_table
+from common.transforms.cache import reader_key
 from tests.samples import ball, labelled_set, read_csv, write_csv, write_nifti
 
 SMALL = {"epochs": 8, "batch_size": 3, "network_def#backbone#widths": [4, 8]}
@@ -69,6 +72,21 @@ def test_a_killed_run_resumes_to_the_same_weights(trained, nodule_set, tmp_path)
     with pytest.raises(InputError, match="has another epochs"):
         train(nodule_set, tmp_path, SMALL | {"epochs": 9}, resume=True)
     assert train(nodule_set, tmp_path, resume=True).read_bytes() == trained.read_bytes()
+
+
+def test_a_checkpoint_resumes_after_its_starting_weights_were_trained_further(trained, tmp_path):
+    """As when a release ships weights that go on from the last release's."""
+    short, shipped = {"epochs": 1}, tmp_path / "shipped"
+    shutil.copytree(trained.parent, shipped)
+    manifest = labelled_set(tmp_path / "own", "nodule", seed=1)
+    expected = train(manifest, tmp_path / "run", short, weights=shipped / "model.pt").read_bytes()
+    newer = train(labelled_set(tmp_path / "more", "nodule", seed=2), tmp_path / "newer", short, weights=trained)
+    shutil.copytree(newer.parent, shipped, dirs_exist_ok=True)
+    resumed = train(manifest, tmp_path / "run", short, weights=shipped / "model.pt", resume=True)
+    assert resumed.read_bytes() == expected
+    assert record(resumed)["parent"]["weights_hash"] == record(trained)["weights_hash"]
+    with pytest.raises(InputError, match=r"another .*starting weights"):
+        train(labelled_set(tmp_path / "more", "nodule", seed=2), newer.parent, SMALL | short, resume=True)
 
 
 def test_no_job_writes_over_a_run(trained, nodule_set, tmp_path):
@@ -153,6 +171,24 @@ def test_the_cache_is_used_but_never_stale(tmp_path):
     write_nifti(tmp_path / "3.nii.gz", *ball(7, seed=99))
     assert len(files_after()) == 13
     assert len(files_after(**{"reader#reach_mm": [9, 9, 9]})) == 25
+
+
+def test_a_change_to_a_readers_code_changes_its_cache_key(tmp_path, monkeypatch):
+    source = tmp_path / "own_reader.py"
+    source.write_text("class Reader:\n    window = 400\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    reader = importlib.import_module("own_reader").Reader()
+    before = reader_key(reader)
+    source.write_text("class Reader:\n    window = 300\n")
+    assert reader_key(reader) != before
+
+
+def test_a_saved_split_keeps_numbers_that_had_decimal_commas(nodule_set, tmp_path):
+    rows = [row | {"image": nodule_set.parent / row["image"], "coordX": "1,250"} for row in read_csv(nodule_set)]
+    (tmp_path / "m.csv").write_text("\n".join(";".join(map(str, r)) for r in [rows[0], *(r.values() for r in rows)]))
+    train(tmp_path / "m.csv", tmp_path / "run", SMALL | {"epochs": 1})
+    saved = read_manifest(tmp_path / "run/split.csv", api.load("anisotropic").task).cases
+    assert {case.point for case in saved} == {(1.25, 0, 0)}
 
 
 def test_a_failed_write_leaves_the_old_file_whole(tmp_path):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import SimpleITK as sitk
 from pydicom.dataset import Dataset
+from pydicom.fileset import FileSet
 from pydicom.uid import EnhancedCTImageStorage, JPEGLSLossless, RLELossless, generate_uid
 from scipy.spatial.transform import Rotation
 
@@ -62,6 +63,16 @@ def test_a_pacs_export_with_everything_else_in_it(tmp_path, slices):
     (tmp_path / "README.TXT").write_text("Viewer instructions")
     (tmp_path / "empty").touch()
     assert_is_the_volume(open_scan(tmp_path))
+
+
+def test_a_disc_with_a_dicomdir(tmp_path, slices):
+    disc = FileSet()
+    for data in slices:
+        data.StudyDate, data.StudyTime, data.StudyID, data.SeriesNumber = "20200101", "120000", "1", 1
+        disc.add(data)
+    disc.write(tmp_path)
+    assert_is_the_volume(open_scan(tmp_path))
+    assert_is_the_volume(open_scan(tmp_path / "DICOMDIR"))
 
 
 def test_per_slice_rescale_and_rounded_positions(tmp_path):
@@ -139,10 +150,13 @@ def test_a_faulty_series_is_refused(tmp_path, slices, damage, message):
         open_scan(write_slices(slices, tmp_path))
 
 
-def test_a_truncated_slice_is_refused_even_if_not_needed(tmp_path, slices):
+@pytest.mark.parametrize("syntax", [None, RLELossless])
+def test_a_truncated_slice_is_refused_even_if_not_needed(tmp_path, slices, syntax):
+    if syntax:
+        slices[7].compress(syntax)
     last = write_slices(slices, tmp_path) / "0007.dcm"
     last.write_bytes(last.read_bytes()[:-100])
-    with pytest.raises(InputError, match=r"0007\.dcm: the file is truncated"):
+    with pytest.raises(InputError, match=r"0007\.dcm: .*(truncated|damaged)"):
         open_scan(tmp_path)
 
 

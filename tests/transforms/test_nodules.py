@@ -4,7 +4,7 @@ import SimpleITK as sitk
 import torch
 from scipy import ndimage
 
-from common.demo.phantom import SMALL_LPS_MM, SPICULATED_LPS_MM
+from common.demo.phantom import SMALL_LPS_MM, SPICULATED_LPS_MM, Phantom, dicom_slices, write_slices
 from common.errors import InputError
 from common.transforms import LoadNoduled, RandSampleNoduled, SampleNoduled
 from common.transforms.cache import write_cached
@@ -33,6 +33,31 @@ def test_the_crop_is_the_same_in_every_axis_order(tmp_path):
     ]
     for other in crops[1:]:
         torch.testing.assert_close(other, crops[0], atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("flipped", [(0, 1), (0, 2), (1, 2)], ids=["prone", "feet first", "both"])
+def test_how_the_patient_lay_does_not_change_the_crop(tmp_path, phantom, phantom_dicom, flipped):
+    reindex = np.eye(4)
+    for axis in flipped:
+        reindex[axis, axis], reindex[axis, 3] = -1, phantom.hu.shape[axis] - 1
+    write_slices(dicom_slices(Phantom(np.flip(phantom.hu, flipped), phantom.index_to_lps @ reindex)), tmp_path)
+    crops = [SampleNoduled()(load(scan, SPICULATED_LPS_MM))["image"] for scan in (tmp_path, phantom_dicom)]
+    torch.testing.assert_close(*crops, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("stored", "vr"), [(-2000, "SS"), (32767, "SS"), (65535, "US"), (1024 + 35, "SS")])
+def test_padding_is_air_unless_it_claims_a_value_of_tissue(tmp_path, stored, vr):
+    hu, affine = ball(4)
+    hu = hu.clip(-1000)
+    hu[23:25, 23:25] = 35
+    padded, expected = hu.astype(int), hu.copy()
+    padded[:8], expected[:8] = stored - 1024, 35 if stored == 1024 + 35 else -1000
+    slices = dicom_slices(Phantom(padded, affine))
+    for data in slices:
+        data.PixelRepresentation = int(vr == "SS")
+        data.add_new("PixelPaddingValue", vr, stored)
+    scans = write_slices(slices, tmp_path / "dicom"), write_nifti(tmp_path / "a.nii", expected, affine)
+    torch.testing.assert_close(*(SampleNoduled((4, 48, 48), None)(load(scan))["image"] for scan in scans))
 
 
 def test_a_resampled_crop_has_the_values_of_a_known_field(tmp_path):

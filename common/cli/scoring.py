@@ -1,0 +1,80 @@
+"""The commands that use weights: `predict`, `evaluate` and `demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from common.cli.options import (
+    BundleNames,
+    Frame,
+    Labels,
+    Output,
+    Resume,
+    Weights,
+)
+from common.cli.show import show_results
+
+app = typer.Typer()
+
+
+@app.command()
+def predict(
+    bundle: BundleNames,
+    source: Annotated[Path, typer.Argument(help="A CT, an image, a folder of images, or a manifest.")],
+    output: Output = Path("output"),
+    at: Annotated[
+        list[str] | None, typer.Option(metavar="X,Y,Z", help="A nodule's centre, or a Slicer markups file. Repeatable.")
+    ] = None,
+    frame: Frame = "lps",
+    series: Annotated[str, typer.Option(metavar="UID", help="The series to read, if the folder has several.")] = "",
+    weights: Weights = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Add Grad-CAM heatmaps.")] = False,
+    dicom_sr: Annotated[bool, typer.Option("--dicom-sr", help="Write a DICOM structured report a case.")] = False,
+    resume: Resume = False,
+) -> None:
+    """Score cases, and write predictions.csv and report.html."""
+    from common import api
+
+    show_results(
+        api.predict(
+            bundle,
+            source,
+            output,
+            at=at or (),
+            frame=frame,
+            series_uid=series,
+            weights=weights,
+            explain=explain,
+            dicom_sr=dicom_sr,
+            resume=resume,
+        )
+    )
+
+
+@app.command()
+def evaluate(
+    bundle: BundleNames,
+    manifest: Labels,
+    output: Output = Path("output"),
+    frame: Frame = "lps",
+    weights: Weights = None,
+    allow_seen: Annotated[bool, typer.Option("--allow-seen", help="Accept cases that the weights have seen.")] = False,
+    resume: Resume = False,
+) -> None:
+    """Score labelled cases, and add figures with their intervals."""
+    from common import api
+
+    show_results(
+        api.evaluate(bundle, manifest, output, frame=frame, weights=weights, allow_seen=allow_seen, resume=resume)
+    )
+
+
+@app.command()
+def demo(output: Output = Path("output/demo")) -> None:
+    """Score built-in samples with every bundle."""
+    from common.demo.run import run_demo
+
+    for title, results in run_demo(output):
+        print(f"\n{title}")
+        show_results(results)
