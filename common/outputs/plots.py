@@ -38,7 +38,7 @@ def roc_plot(positive: np.ndarray, scores: Mapping[str, np.ndarray], threshold: 
     if threshold is not None:
         called = next(iter(scores.values())) >= threshold
         axes.plot(called[~positive].mean(), called[positive].mean(), "o", color="C0")
-    axes.legend(loc="lower right", frameon=False)
+    axes.legend(loc="lower right", frameon=False, fontsize="small")
     return _png(axes)
 
 
@@ -63,7 +63,7 @@ def calibration_plot(positive: np.ndarray, scores: Mapping[str, np.ndarray]) -> 
         axes.plot(expected, observed, label=name)
         axes.scatter(expected, observed, 10 + 500 * counts / counts.sum())
     if len(scores) > 1:
-        axes.legend(loc="upper left", frameon=False)
+        axes.legend(loc="upper left", frameon=False, fontsize="small")
     return _png(axes)
 
 

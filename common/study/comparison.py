@@ -15,7 +15,7 @@ from common.study.scores import HeldOut, Scores
 
 def compared_figures(task: Task) -> tuple[str, ...]:
     """The figures for which differences and subgroups are given, the main one first."""
-    return ("quadratic_kappa", "accuracy", "referable_auc") if task.graded else ("auc", "accuracy")
+    return ("quadratic_kappa", "accuracy", "referable_auc") if task.graded else ("auc", "accuracy", "accuracy_at_0.5")
 
 
 def compare(task: Task, held_out: HeldOut, scores: Mapping[str, Scores]) -> dict[str, Any]:

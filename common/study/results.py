@@ -93,9 +93,9 @@ def _tables(figures: Sequence[str]) -> list[list[str]]:
 def _notes(plan: Plan, held_out: HeldOut, scores: Mapping[str, Scores]) -> list[str]:
     notes = []
     if unlabelled := sum(case.label is None for case in plan.table.cases):
-        notes.append(f"{unlabelled} rows have no label, and are left out of the figures.")
+        notes.append(f"Rows without a label, which the figures leave out: {unlabelled}.")
     if excluded := plan.contenders[0].cohort.left_out["of excluded patients"]:
-        notes.append(f"{excluded} rows of excluded patients were left out of the study.")
+        notes.append(f"Rows of excluded patients, which the study leaves out: {excluded}.")
     if plan.task.needs_point and "diameter" not in scores:
         notes.append("Add a diameter_mm column for the diameter baseline and for subgroups by size. Nothing retrains.")
     elif plan.task.needs_point and (measured := scores["diameter"].known.sum()) < len(held_out.cases):

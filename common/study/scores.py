@@ -56,6 +56,8 @@ class Scores:
         if not len(at):
             return dict.fromkeys(self.figures(task, labels, np.flatnonzero(self.known)), np.nan)
         figures = task_figures(task, labels[at], self.probabilities[at], self.thresholds[at])
+        if not task.graded:  # what papers call accuracy, and what the majority class's is to be held against
+            figures["accuracy_at_0.5"] = float(np.mean(self.probabilities[at].argmax(1) == labels[at]))
         if self.ranking is not None:
             figures["referable_auc" if task.graded else "auc"] = auc(
                 labels[at] >= task.first_positive, self.ranking[at]
