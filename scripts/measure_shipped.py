@@ -1,17 +1,17 @@
 """Measure the shipped weights on the data that training does not score, and print the model cards' figures.
 
-    python scripts/measure_shipped.py nodules|idrid|inbreast|inbreast_paper|mias DATA RUNS
+    python scripts/measure_shipped.py nodules|idrid|inbreast|mias DATA RUNS
 
 DATA and RUNS are as in train_shipped.sh. External results also go into model.json, from which reports quote them.
 """
 
+import json
 import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import SimpleITK as sitk
 
 from common import api
@@ -128,27 +128,15 @@ def idrid(data: Path, runs: Path) -> None:
     external("retinopathy", "IDRiD, another clinic and camera", data / "idrid/labels.csv", runs)
 
 
-def cross_validated(variant: str, data: Path, runs: Path) -> dict[str, Any]:
-    task = api.load("mammogram").task
-    folds = [runs / f"mammogram_{variant}_fold{fold}/predictions.csv" for fold in range(3)]
-    print("AUC in each fold:", [read_record(f.with_name("model.pt"))["test"]["metrics"]["auc"]["value"] for f in folds])
-    cases = [
-        case for fold in folds for case in read_manifest(fold, task, dataset_dir=data / "inbreast", labelled=True).cases
-    ]
-    probabilities = pd.concat(map(pd.read_csv, folds))[["p_benign", "p_malignant"]].to_numpy()
-    return summarise(task, cases, probabilities, float(np.mean([case.label == 1 for case in cases])))
-
-
-def inbreast(data: Path, runs: Path) -> None:
-    keep(
-        "mammogram",
-        "The same recipe in three-fold cross-validation on INbreast",
-        cross_validated("imagenet", data, runs),
-    )
-
-
-def inbreast_paper(data: Path, runs: Path) -> None:
-    show("The paper's recipe, three folds", cross_validated("paper", data, runs))
+def inbreast(_data: Path, runs: Path) -> None:
+    """From the mammogram study of run_studies.sh."""
+    study = json.loads((runs / "study_mammogram/metrics.json").read_text("utf-8"))
+    majority = study["models"]["majority class"]["metrics"]["accuracy"]
+    summary = {key: study[key] for key in ("cases", "patients")} | {
+        "metrics": study["models"]["mammogram:imagenet"]["metrics"],
+        "baselines": {"majority_accuracy": majority},
+    }
+    keep("mammogram", "The same recipe in five-fold cross-validation on INbreast", summary)
 
 
 def mias(data: Path, runs: Path) -> None:
@@ -156,6 +144,4 @@ def mias(data: Path, runs: Path) -> None:
 
 
 if __name__ == "__main__":
-    {"nodules": nodules, "idrid": idrid, "inbreast": inbreast, "inbreast_paper": inbreast_paper, "mias": mias}[
-        sys.argv[1]
-    ](*map(Path, sys.argv[2:4]))
+    {"nodules": nodules, "idrid": idrid, "inbreast": inbreast, "mias": mias}[sys.argv[1]](*map(Path, sys.argv[2:4]))

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Trains the shipped weights, and the mammogram folds that measure_shipped.py reads.
+# Trains the shipped weights.
 #
 #     scripts/train_shipped.sh DATA RUNS
 #
@@ -26,12 +26,9 @@ screening train dirlean "$runs/dirlean_first/split.csv" --output "$runs/dirlean"
 train anisotropic anisotropic lidc/slabs "${lidc[@]}"
 train cnn_elm cnn_elm lidc/axial "${lidc[@]}"
 
-train retinopathy retinopathy aptos --variant imagenet --set "public_data=APTOS 2019"
+train retinopathy_first retinopathy aptos --variant imagenet --set "public_data=APTOS 2019" --set score_test=false
+train retinopathy retinopathy aptos --weights "$runs/retinopathy_first/model.pt" --seed 1 --set 'cohort#split#seed=0' \
+    --epochs 6 --set learning_rate=0.0007 --set "public_data=APTOS 2019"
 
 train mammogram mammogram inbreast --variant imagenet --set public_data=INbreast \
     --set "score_meaning=The score is the probability of a radiologist's BI-RADS 4 to 6 in INbreast, where about 1 in 4 images had it. It is not a risk of cancer."
-for variant in imagenet paper; do
-    for fold in 0 1 2; do
-        train "mammogram_${variant}_fold$fold" mammogram inbreast --variant $variant --set folds=3 --set fold=$fold
-    done
-done
