@@ -22,9 +22,9 @@ for name in ${@:-mammogram nodules cnn_elm retinopathy protocols}; do
     mammogram) study inbreast mammogram:imagenet mammogram:paper --by view ;;
     nodules)
         study lidc/slabs dirlean:{dirl_lea,dirl_only,lea_only,plain_cnn,resnet10} anisotropic:ablation_{c,b,a} \
-            --folds 1 --set test_share=0.3 --epochs 12 --by values
+            --folds 1 --set test_share=0.3 --epochs 10 --by values
         ;;
-    cnn_elm) study lidc/axial cnn_elm cnn_elm:no_elm --epochs 10 ;;
+    cnn_elm) study lidc/axial cnn_elm cnn_elm:no_elm --epochs 8 ;;
     retinopathy)
         study aptos retinopathy:{imagenet,stem_only,cbam_only,fusion_only,resnet50} --folds 1 --set test_share=0.3 \
             --epochs 4 --set pretraining=null --set 'rate_factors={}' --set batch_size=32 \
