@@ -136,7 +136,7 @@ def train_folds(
         features = StandardScaler().fit(images.features[train]).transform(images.features)
         model = MLPClassifier((128,), batch_size=64, random_state=np.random.RandomState(fold))
         epochs = [
-            model.partial_fit(features[train], labels[train], np.unique(labels)).predict_proba(features[rows])
+            model.partial_fit(features[train], labels[train], classes=np.unique(labels)).predict_proba(features[rows])
             for _ in range(EPOCHS)
         ]
         folds.append((sides, np.array(epochs)))
