@@ -30,5 +30,5 @@ def with_intervals(
         defined = [draw[name] for draw in draws if np.isfinite(draw[name])]
         low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) > RESAMPLES / 2 else (np.nan, np.nan)
         numbers = {"value": value, "low": low, "high": high}
-        estimates[name] = {key: round(float(x), 4) if np.isfinite(x) else None for key, x in numbers.items()}
+        estimates[name] = {key: round(float(x), 6) if np.isfinite(x) else None for key, x in numbers.items()}
     return estimates

@@ -71,4 +71,4 @@ def subgroup(task: Task, held_out: HeldOut, scores: Mapping[str, Scores], member
 
 
 def _rounded(value: float) -> float | None:
-    return round(value, 4) if np.isfinite(value) else None
+    return round(value, 6) if np.isfinite(value) else None

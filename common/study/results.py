@@ -76,7 +76,7 @@ def _write_predictions(plan: Plan, held_out: HeldOut, trained: Mapping[str, Scor
 def _training_summary(runs: Runs, figure: str) -> dict[str, Any]:
     return {
         "epochs": runs[0]["epochs"],
-        "validation": round(float(np.mean([run["validation"][figure]["value"] for run in runs])), 4),
+        "validation": round(float(np.mean([run["validation"][figure]["value"] for run in runs])), 6),
         "cost": {name: round(float(np.mean([run["cost"][name] for run in runs])), 1) for name in runs[0]["cost"]},
     }
 

@@ -65,7 +65,7 @@ def run_study(
 
 def _train(plan: Plan, contender: Contender, fold: int) -> None:
     """Train one run, and keep in finished.json all that the results need of it."""
-    logger.info("\n%s, fold %d (of 0 to %d)", contender.name, fold, len(plan.sides) - 1)
+    logger.info("\nTraining %s, fold %d", contender.name, fold)
     folder, sides, task = plan.run_folder(contender, fold), plan.sides[fold], plan.task
     cases = [entry.case for entry in contender.cohort.usable]
     write_split(folder / "cases.csv", plan.table.columns, [(case, sides[case.line]) for case in cases])
