@@ -36,6 +36,8 @@ def show_results(results: "Results") -> None:
             )
     for index, message in sorted(results.messages.items())[:_MAX_LINES]:
         print(f"Error in row {results.cases[index].line}: {message}", file=sys.stderr)
+    if results.probabilities:
+        print(*dict.fromkeys(model.record["score_meaning"] for model in results.models))
     counts = f"{len(results.probabilities)} scored, {len(results.messages)} failed."
     print(f"{counts} Threshold {joint_threshold(results.models):.3f}. Report: {results.folder / 'report.html'}")
     if results.messages:
@@ -53,4 +55,4 @@ def show_study(summary: Mapping[str, Any] | None, folder: Path) -> None:
     print(f"{title_of(figure)} on {summary['cases']} held-out cases of {summary['patients']} patients (95% intervals)")
     for name, model in summary["models"].items():
         print(f"  {name:{width}}{format_estimate(model['metrics'][figure])}")
-    print(f"Report: {folder / 'report.html'}")
+    print(*summary["notes"], f"Report: {folder / 'report.html'}", sep="\n")

@@ -97,6 +97,12 @@ class Split:
 
     def _deal(self, groups: list[list[Member]]) -> list[str]:
         drawn = [self.side_of(_name(group)) for group in groups]
+        if len(groups) >= 10 and drawn.count("test") > 0.9 * len(groups) > self.test * len(groups):
+            logger.warning(
+                "%d of %d patients fall on the test side. If they were an earlier run's test side, use another --seed.",
+                drawn.count("test"),
+                len(groups),
+            )
         sides = ["train" if _too_familiar(group, side) else side for group, side in zip(groups, drawn, strict=True)]
         if moved := sum(a != b for a, b in zip(drawn, sides, strict=True)):
             if self.folds > 1:
@@ -146,7 +152,8 @@ class Split:
                     spare = [i for i in own if not _too_familiar(groups[i], side)]
                     if len(own) > 1 and spare:
                         sides[spare[0]] = side
-                        logger.warning("One patient is moved to %s, which had no case of class %d.", side, label)
+                        where = side if self.folds == 1 else f"fold {self.fold}'s {side}"
+                        logger.warning("One patient is moved to %s, which had no case with label %d.", where, label)
                         break
 
 

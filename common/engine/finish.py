@@ -94,7 +94,7 @@ class Finish:
         population = np.r_[labels, [entry.case.label for entry in self._labelled("train")]] if drawn else labels
         positives = int(np.sum(labels >= self.task.first_positive))
         if (fewest := min(positives, len(labels) - positives)) < _FEW_CASES:
-            logger.warning("The calibration rests on %d validation cases of one class, so it is rough.", fewest)
+            logger.warning("The calibration is rough: validation has only %d of the rarer class.", fewest)
         self.network.set_calibration(*fit_calibration(logits.cpu().numpy(), labels, population))
         self.network.threshold.fill_(balanced_threshold(population >= self.task.first_positive))
 

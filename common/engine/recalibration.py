@@ -28,6 +28,7 @@ from common.outputs.report import Report, format_estimate, title_of
 logger = logging.getLogger(__name__)
 MIN_EACH_SIDE = 20  # ten events for each of the two numbers fitted
 MIN_EACH_GRADE = 5
+_ROUGH_BELOW = 100
 
 
 def recalibrate(model: Model, manifest: Manifest, output: Path, sensitivity: float | None = None) -> Path:
@@ -63,14 +64,7 @@ def recalibrate(model: Model, manifest: Manifest, output: Path, sensitivity: flo
         "ROC": roc_plot(positive, {model.info.name: task.score(after)}, float(network.threshold)),
         "Confusion": confusion_plot(np.array(record["calibration"]["after"]["confusion"]), task.labels),
     }
-    info, notes = ModelInfo(model.info.name, float(network.threshold), record), _notes(task, calibration)
-    if left_out := len(manifest.cases) - len(cases):
-        notes.append(f"{left_out} rows were left out: they have no label, or repeat another row's case.")
-    summary = record["calibration"]["after"]
-    Report(f"Calibration: {info.name}", task, [info], notes=notes, summary=summary, plots=plots).write(
-        output / "report.html"
-    )
-    logger.info("%s\nWrote %s and %s", "\n".join(notes), output / "model.pt", output / "report.html")
+    _report(output, task, record, int(positive.sum()), len(manifest.cases) - len(cases), plots)
     return output / "model.pt"
 
 
@@ -138,11 +132,25 @@ def _record(model: Model, calibration: dict[str, Any], positive: np.ndarray, has
     }
 
 
-def _notes(task: Task, calibration: dict[str, Any]) -> list[str]:
-    before, after = calibration["before"], calibration["after"]
-    notes = [f"Threshold: {before['threshold']:.3f} before, {after['threshold']:.3f} after."]
+def _report(
+    output: Path, task: Task, record: dict[str, Any], positives: int, left_out: int, plots: dict[str, bytes]
+) -> None:
+    sensitivity, before, after = (record["calibration"][key] for key in ("sensitivity", "before", "after"))
+    aim = (
+        f"to catch {100 * sensitivity:g}% of new positives" if sensitivity else "to balance sensitivity and specificity"
+    )
+    notes = [
+        f"The threshold was {before['threshold']:.3f}. It is now {after['threshold']:.3f}, {aim}.",
+        f"The fit rests on {positives} positive cases{', so it is rough' if positives < _ROUGH_BELOW else ''}. "
+        "The new figures are measured on the same cases, so they are optimistic. Evaluate on other patients.",
+    ]
+    if left_out:
+        notes.append(f"Rows left out, for having no label or repeating another row's case: {left_out}.")
+    info = ModelInfo(record["bundle"], after["threshold"], record)
+    report = Report(f"Calibration: {info.name}", task, [info], notes=notes, summary=after, before=before, plots=plots)
+    report.write(output / "report.html")
     for figure in ("sensitivity", "specificity", "calibration_error"):
         name = f"referable_{figure}" if task.graded else figure
         old, new = (format_estimate(summary["metrics"][name]) for summary in (before, after))
-        notes.append(f"{title_of(name).capitalize()}: {old} before, {new} after.")
-    return [*notes, "The figures after are on the cases that were fitted, so they flatter. Evaluate on other patients."]
+        logger.info("%s: %s before, %s after", title_of(name), old, new)
+    logger.info("%s\nWrote %s and %s", "\n".join(notes), output / "model.pt", output / "report.html")

@@ -25,7 +25,7 @@ from common.outputs.predictions import ModelInfo, joint_threshold, passed_throug
 from common.outputs.report import MAX_SHOWN, Report
 
 logger = logging.getLogger(__name__)
-_SEEN = "the weights were trained or validated on this patient or image"
+_SEEN = "the weights were trained or validated on this patient or image, or calibrated on it"
 _ALLOW = "Remove them, or pass --allow-seen (in a config, --allow_seen True) for figures that are too good."
 
 

@@ -28,7 +28,8 @@ def read_record(weights: str | Path, bundle: str | None = None) -> dict[str, Any
     weights = Path(weights)
     path = weights.with_suffix(".json")
     if not weights.is_file():
-        raise InputError(f"{weights}: there is no such weights file. Give the model.pt that training wrote.")
+        found = "is a folder" if weights.is_dir() else "there is no such weights file"
+        raise InputError(f"{weights}: {found}. Give the path of a model.pt.")
     try:
         record = json.loads(path.read_text("utf-8"))
         version, expected = record["format_version"], record["weights_hash"]

@@ -31,6 +31,7 @@ def task_figures(
 def summarise(task: Task, cases: Sequence[Case], probabilities: np.ndarray, threshold: float) -> dict[str, Any]:
     """Figures and trivial baselines for labelled cases."""
     labels = np.array([case.label for case in cases])
+    probabilities = probabilities.astype(float).round(6)  # as predictions.csv has them, so that it gives these figures
     patients = patients_of(cases)
     positive, score = labels >= task.first_positive, task.score(probabilities)
     majority = labels == np.bincount(labels).argmax()

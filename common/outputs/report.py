@@ -23,6 +23,7 @@ class Report:
     cards, failures: at most `MAX_SHOWN` each. They name a case by its row, image and point, and hold no other
         column of the user's table, since one may be the patient's name.
     summary: the content of metrics.json.
+    before: the same for a calibration's cases, before it.
     """
 
     title: str
@@ -35,6 +36,7 @@ class Report:
     cards: Sequence[Mapping[str, Any]] = ()
     failures: Sequence[Mapping[str, Any]] = ()
     summary: Mapping[str, Any] | None = None
+    before: Mapping[str, Any] | None = None
     plots: Mapping[str, bytes] = field(default_factory=dict)
 
     def write(self, path: Path) -> None:
@@ -54,8 +56,9 @@ def write_page(path: Path, template: str, **content: Any) -> None:
 def format_estimate(estimate: Mapping[str, float | None]) -> str:
     if estimate["value"] is None:
         return "undefined"
-    interval = "" if estimate["low"] is None else f" ({estimate['low']:.3f} to {estimate['high']:.3f})"
-    return f"{estimate['value']:.3f}{interval}"
+    if estimate["low"] == estimate["high"]:  # resampling 30 hits in 30 always gives 30, which is no certainty
+        return f"{estimate['value']:.3f} (no interval)"
+    return f"{estimate['value']:.3f} ({estimate['low']:.3f} to {estimate['high']:.3f})"
 
 
 def title_of(figure: str) -> str:

@@ -12,10 +12,10 @@ from filelock import FileLock
 from common import api
 from common.catalog import Bundle, find_bundle
 from common.data.manifest import Case, Manifest
-from common.data.splits import Member
+from common.data.splits import SIDES, Member
 from common.data.task import Task
 from common.engine.cohort import Cohort
-from common.engine.run_folder import binding_settings, results_in
+from common.engine.run_folder import binding_settings, own_command, results_in
 from common.errors import InputError
 from common.io.files import short_hash, write_json
 
@@ -70,6 +70,8 @@ def make_plan(manifest: Path, models: Sequence[str], folder: Path, folds: int, s
         raise InputError(f"A study sets {fixed[0]} itself. See `screening study --help` for its options.")
     if not (folder / "study.json").is_file() and (found := results_in(folder)):
         raise InputError(f"{folder}: already holds {found[0]}, which is not a study's. Choose another output folder.")
+    if not manifest.is_file():
+        raise InputError(f"{manifest}: there is no such manifest. A study takes the manifest first, then the models.")
     choices = [_parse(model) for model in models]
     if not choices or len(set(choices)) < len(choices):
         raise InputError("Name at least one model, and each only once.")
@@ -93,6 +95,8 @@ def _parse(model: str) -> tuple[Bundle, str | None]:
     name, colon, variant = model.rpartition(":")
     if not colon or Path(model).is_dir():
         name, variant = model, ""
+    if "," in name and not Path(name).is_dir():
+        raise InputError(f"'{model}': put spaces between a study's models. Commas join the variants after a colon.")
     bundle = find_bundle(name)
     variant = ",".join(part for part in variant.lower().split(",") if part not in ("", "default"))
     bundle.config_files("train", variant)
@@ -121,7 +125,8 @@ def _members(contenders: Sequence[Contender]) -> list[Member]:
 
 
 def _check_fold(plan: Plan, fold: int) -> None:
-    advice = "Add patients, or use fewer folds or another --seed."
+    counts = ", ".join(f"{len(plan.labelled(fold, side))} in {side}" for side in SIDES)
+    advice = f"Its labelled cases are {counts}. Add patients, or use fewer folds or another --seed."
     if not plan.labelled(fold, "test"):
         raise InputError(f"{plan.table.path}: fold {fold} would have no labelled test case. {advice}")
     for side in ("train", "validation"):
@@ -136,10 +141,10 @@ def _claim_folder(plan: Plan, members: Sequence[Member]) -> None:
     ours: dict[str, Any] = {"format_version": FORMAT_VERSION, "folds": short_hash(labelled), "models": recipes}
     plan.folder.mkdir(parents=True, exist_ok=True)
     with FileLock(plan.folder / ".lock"):
-        theirs = json.loads(path.read_text("utf-8")) if path.is_file() else ours
-        advice = "Give the manifest and options that it was started with, or choose another output folder."
+        theirs = ours | {"command": own_command()} | (json.loads(path.read_text("utf-8")) if path.is_file() else {})
+        advice = f"Choose another output folder, or the manifest and options of its first command: {theirs['command']}"
         if theirs["folds"] != ours["folds"]:
             raise InputError(f"{plan.folder}: the study there has other cases, labels or folds. {advice}")
         if changed := [name for name, recipe in recipes.items() if theirs["models"].get(name, recipe) != recipe]:
             raise InputError(f"{plan.folder}: the study there has other settings or images for {changed[0]}. {advice}")
-        write_json(path, ours | {"models": theirs["models"] | recipes})
+        write_json(path, theirs | {"models": theirs["models"] | recipes})

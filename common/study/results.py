@@ -38,6 +38,7 @@ def write_results(plan: Plan, finished: Mapping[str, Runs], by: Sequence[str]) -
         title: {name: subgroup(task, held_out, scores, members) for name, members in groups.items()}
         for title, groups in divisions.items()
     }
+    summary["notes"] = _flat_scores(task, held_out, trained) + _notes(plan, held_out, scores)
     write_json(plan.folder / "metrics.json", summary)
     write_page(
         plan.folder / "report.html",
@@ -46,8 +47,9 @@ def write_results(plan: Plan, finished: Mapping[str, Runs], by: Sequence[str]) -
         task=task,
         summary=summary,
         tables=_tables(list(summary["models"]["majority class"]["metrics"])),
+        validation_cases=round(np.mean([len(plan.labelled(fold, "validation")) for fold in range(len(plan.sides))])),
         compared=compared_figures(task),
-        notes=_notes(plan, held_out, scores),
+        notes=summary["notes"],
         curves=_curves(task, held_out, scores, trained),
         confusions={n: confusion_plot(np.array(summary["models"][n]["confusion"]), task.labels, n) for n in scores},
         cards=_worst_errors(plan, held_out, trained),
@@ -90,10 +92,22 @@ def _tables(figures: Sequence[str]) -> list[list[str]]:
     return list(tables.values())
 
 
+def _flat_scores(task: Task, held_out: HeldOut, trained: Mapping[str, Scores]) -> list[str]:
+    notes = []
+    for name, model in trained.items():
+        in_folds = {fold: task.score(model.probabilities[held_out.folds == fold]) for fold in np.unique(held_out.folds)}
+        if flat := [str(fold) for fold, score in in_folds.items() if len(score) > 1 and np.ptp(score) < 0.01]:
+            notes.append(
+                f"{name} gives every case nearly the same score in fold {', '.join(flat)}, so its figures and "
+                "differences mean little. Train for more epochs, or on more cases."
+            )
+    return notes
+
+
 def _notes(plan: Plan, held_out: HeldOut, scores: Mapping[str, Scores]) -> list[str]:
     notes = []
     if unlabelled := sum(case.label is None for case in plan.table.cases):
-        notes.append(f"Rows without a label, which the figures leave out: {unlabelled}.")
+        notes.append(f"Rows without a label, which have no score and are not in the figures: {unlabelled}.")
     if excluded := plan.contenders[0].cohort.left_out["of excluded patients"]:
         notes.append(f"Rows of excluded patients, which the study leaves out: {excluded}.")
     if plan.task.needs_point and "diameter" not in scores:

@@ -29,6 +29,7 @@ def test_only_the_calibration_changes_and_it_fits_the_site(rows, tmp_path, scree
     status, _ = screening("calibrate", "anisotropic", manifest, "--sensitivity", 0.9, "--output", tmp_path / "new")
     assert status == 0 and shipped.read_bytes() == before
     weights = tmp_path / "new/model.pt"
+    assert "to catch 90% of new positives" in (tmp_path / "new/report.html").read_text()
     old, new = torch.load(shipped), torch.load(weights)
     assert {name for name in old if not torch.equal(old[name], new[name])} == {"scale", "shift", "threshold"}
 

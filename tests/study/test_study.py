@@ -92,6 +92,15 @@ def test_the_report_escapes_subgroups_and_shows_no_other_column(study):
     assert "data:image/jpeg" in page
 
 
+def test_a_fold_has_the_figure_of_its_own_run_and_flat_scores_are_pointed_out(study):
+    summary = json.loads((study / "metrics.json").read_text())
+    runs = [study / f"runs/anisotropic/fold{fold}" for fold in range(2)]
+    own = [json.loads((run / "metrics.json").read_text())["metrics"]["auc"]["value"] for run in runs]
+    assert summary["models"]["anisotropic"]["each_fold"] == own
+    assert np.ptp([float(row["p_malignant"]) for row in read_csv(runs[0] / "predictions.csv")]) < 0.01
+    assert "anisotropic gives every case nearly the same score in fold 0" in (study / "report.html").read_text()
+
+
 def test_a_killed_job_and_two_that_share_the_folder_give_the_same_predictions(study, manifest, tmp_path):
     command = [sys.executable, "-c", "from common.cli.main import main; main()", "study", manifest, *MODELS, *OPTIONS]
     command += ["--output", tmp_path]
@@ -116,6 +125,7 @@ def test_a_folder_keeps_to_its_study(study, manifest, screening, tmp_path):
         (["--fold", 2], "from 0 to 1"),
         (["mammogram"], "same kind of image"),
         (["anisotropic:default"], "only once"),
+        (["dirlean,cnn_elm"], "put spaces between"),
         (["dirlean:densnet"], "no variant 'densnet'"),
     ):
         status, printed = screening("study", manifest, *MODELS, "--output", folder, *OPTIONS, *options)
