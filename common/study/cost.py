@@ -14,10 +14,14 @@ def cost_of(model: Model) -> dict[str, float]:
     """Multiply-adds are those of convolutions and matrix products, for one view. Scoring takes all views."""
     network = model.network
     image = torch.zeros(1, *model.input_shape(), device=network.scale.device)
-    with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:  # fused attention is not counted
-        network.backbone(image)
+
+    def multiply_adds(cases: int) -> int:
+        with sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:  # fused attention is not counted
+            network.backbone(torch.cat([image] * cases))
+        return counter.get_total_flops() // 2
+
     return {
         "parameters": sum(parameter.numel() for parameter in network.parameters()),
-        "multiply_adds": counter.get_total_flops() // 2,
+        "multiply_adds": multiply_adds(2) - multiply_adds(1),  # without work on the weights, which a batch shares
         "scoring_ms": 1000 * min(timeit.repeat(lambda: network(image).cpu(), number=1, repeat=4)),
     }

@@ -141,7 +141,8 @@ def _claim_folder(plan: Plan, members: Sequence[Member]) -> None:
     ours: dict[str, Any] = {"format_version": FORMAT_VERSION, "folds": short_hash(labelled), "models": recipes}
     plan.folder.mkdir(parents=True, exist_ok=True)
     with FileLock(plan.folder / ".lock"):
-        theirs = ours | {"command": own_command()} | (json.loads(path.read_text("utf-8")) if path.is_file() else {})
+        theirs: dict[str, Any] = ours | {"command": own_command()}
+        theirs |= json.loads(path.read_text("utf-8")) if path.is_file() else {}
         advice = f"Choose another output folder, or the manifest and options of its first command: {theirs['command']}"
         if theirs["folds"] != ours["folds"]:
             raise InputError(f"{plan.folder}: the study there has other cases, labels or folds. {advice}")
