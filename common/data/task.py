@@ -1,6 +1,6 @@
 """What a bundle is asked, and how its answers are named."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,6 +46,14 @@ class Task:
     def decide(self, probabilities: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
         """The likeliest grade or, with two classes, whether the score reaches the threshold."""
         return probabilities.argmax(-1) if self.graded else (self.score(probabilities) >= threshold).astype(int)
+
+    def has_both_sides(self, labels: Iterable[int | None]) -> bool:
+        """Whether there is a positive and a negative among these."""
+        return len({label >= self.first_positive for label in labels if label is not None}) == 2
+
+    def expected_error(self, probabilities: np.ndarray, labels: np.ndarray | int) -> np.ndarray:
+        """How many classes from the label a draw from the probabilities would be, on average."""
+        return (probabilities * np.abs(np.subtract.outer(labels, np.arange(len(self.classes))))).sum(-1)
 
     def parse_label(self, text: str) -> int:
         """A class's number or name, in any case. Raises ValueError, listing the choices, for anything else."""

@@ -1,34 +1,25 @@
 """A manifest made ready for training: every row checked, every image read once, every patient given a side."""
 
-import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
-from common.data.manifest import GROUP_COLUMNS, Case, Manifest, by_scan, read_manifest
+from common.data.manifest import GROUP_COLUMNS, Case, Manifest, read_manifest
 from common.data.splits import SIDES, Member, Split
 from common.data.targets import Targets
 from common.data.task import Task
+from common.engine.cases import Reader, file_hash, pixel_hash, visit_all
 from common.engine.weights import Seen, read_record
-from common.errors import InputError, find_input_error
-from common.io.files import content_hash, short_hash
+from common.errors import InputError
+from common.io.files import short_hash
 from common.io.table import read_table, write_table
 from common.transforms.cache import read_cached, reader_key, write_cached
-
-logger = logging.getLogger(__name__)
-Reader = Callable[[Mapping[str, Any]], Mapping[str, Any]]
-
-
-def pixel_hash(loaded: Mapping[str, Any]) -> str:
-    """A hash of what a reader gave, which survives a change of file format."""
-    return short_hash(np.ascontiguousarray(loaded["image"]).tobytes())
 
 
 @dataclass(frozen=True)
@@ -84,13 +75,16 @@ class Cohort:
         sides = self.split.assign(self.members())
         entries = [replace(entry, side=side) for entry, side in zip(self.usable, sides, strict=True)]
         for side in ("train", "validation"):
-            labels = [e.case.label for e in entries if e.side == side and e.case.label is not None]
-            if len({label >= self.task.first_positive for label in labels}) < 2:
+            if not self.task.has_both_sides(e.case.label for e in entries if e.side == side):
                 raise InputError(
                     f"{self.manifest}: the {side} side would not have both positive and negative cases. "
                     "Add patients of each class that the starting weights, if any, were not trained on."
                 )
         return entries
+
+    @property
+    def split_is_given(self) -> bool:
+        return any(entry.case.cells.get("split") for entry in self.usable)
 
     def members(self) -> list[Member]:
         """The usable cases, as a split needs them."""
@@ -157,51 +151,33 @@ class Cohort:
     @cached_property
     def usable(self) -> list[Entry]:
         """Every case with something to teach, read and cached, and as yet without a side."""
-        cases, excluded = self.table.cases, self._excluded()
-        entries, problems, file_hash = [], {}, lru_cache(maxsize=1)(content_hash)
-        for index in tqdm(by_scan(cases), desc="Reading", unit="case", mininterval=1, disable=None):
-            case = replace(cases[index], label=self.targets.label(cases[index]))
+        entries, excluded = [], self._excluded()
+
+        def add(case: Case) -> None:
+            case = replace(case, label=self.targets.label(case))
             target = self.targets.distribution(case, len(self.task.classes))
-            if case.problem:
-                problems[case.line] = case.problem
-            elif target is None:
+            if target is None:
                 self.left_out["without a label"] += 1
             elif not case.groups:
-                problems[case.line] = "its patient_id or group_id is blank."
+                raise InputError("its patient_id or group_id is blank.")
             elif excluded.intersection(case.groups):
                 self.left_out["of excluded patients"] += 1
             else:
-                try:
-                    entries.append(self._read(case, target, file_hash(case.image)))
-                except Exception as error:
-                    problems[case.line] = problem_from(error, case)
-        self.table.refuse_rows(problems)
+                entries.append(self._read(case, target))
+
+        visit_all(self.table, add, "Reading")
         return sorted(entries, key=lambda entry: entry.case.line)
 
-    def _read(self, case: Case, target: np.ndarray, file_hash: str) -> Entry:
-        key = short_hash(self._reader_key, case.request() | {"image": file_hash})
+    def _read(self, case: Case, target: np.ndarray) -> Entry:
+        files = file_hash(case)
+        key = short_hash(self._reader_key, case.request() | {"image": files})
         cached = Path(self.cache_dir) / f"{key}.safetensors"
         if not cached.is_file():
             write_cached(cached, self.reader(case.request()))
-        return Entry(case, target, cached, (file_hash, pixel_hash(read_cached(cached))))
+        return Entry(case, target, cached, (files, pixel_hash(read_cached(cached))))
 
 
 def write_split(path: Path, columns: Sequence[str], sides: Iterable[tuple[Case, str]]) -> None:
     """Cases and their sides, as a manifest that repeats this split from any folder."""
     rows = (case.portable_cells() | {"split": side} for case, side in sides)
     write_table(path, list(dict.fromkeys([*columns, "split"])), rows)
-
-
-def problem_from(error: Exception, case: Case) -> str:
-    """The message for what went wrong with one case, so that a long job goes on without it.
-
-    The system's refusal of anything but the case's own files, such as a full disk, is raised again.
-    """
-    if known := find_input_error(error):
-        return str(known)
-    if not isinstance(error, OSError) or error.errno is None:
-        cause = error.__cause__ or error
-        return f"{case.image}: failed unexpectedly ({type(cause).__name__}: {str(cause)[:200]}). Check the file."
-    if error.filename and Path(error.filename).is_relative_to(case.image):
-        return f"{error.filename}: cannot be read ({error.strerror})."
-    raise error

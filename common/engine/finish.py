@@ -68,9 +68,11 @@ class Finish:
         validation = self._labelled("validation")
         logits = self._logits(validation)
         self._calibrate(logits, np.array([entry.case.label for entry in validation]))
-        record = self._record() | {"validation": self._summary("validation", validation, self._calibrated(logits))}
+        record = self._record() | {
+            "validation": self._summary("validation", validation, self.network.probabilities(logits))
+        }
         test = self._labelled("test") if self.score_test else []
-        probabilities = self._calibrated(self._logits(test)) if test else np.empty(0)
+        probabilities = self.network.probabilities(self._logits(test)) if test else np.empty(0)
         record["test"] = self._summary("test", test, probabilities) if test else None
         record = save_weights(self.folder.path / "model.pt", self.network, record | {"seen": self._seen()})
         write_json(self.folder.path / "recipe.json", self.folder.recipe)
@@ -85,12 +87,9 @@ class Finish:
         images = (self.to_input(read_cached(entry.cached))["image"] for entry in entries)
         return torch.cat([self.network.uncalibrated(image[None].to(self.network.scale.device)) for image in images])
 
-    def _calibrated(self, logits: torch.Tensor) -> np.ndarray:
-        return self.network.calibrated(logits).softmax(1).cpu().numpy()
-
     def _calibrate(self, logits: torch.Tensor, labels: np.ndarray) -> None:
         """A drawn validation side can be far from the data's prevalence, so its classes are weighted to it."""
-        drawn = self.drawn_split or not any(entry.case.cells.get("split") for entry in self.cohort.entries)
+        drawn = self.drawn_split or not self.cohort.split_is_given
         population = np.r_[labels, [entry.case.label for entry in self._labelled("train")]] if drawn else labels
         positives = int(np.sum(labels >= self.task.first_positive))
         if (fewest := min(positives, len(labels) - positives)) < _FEW_CASES:

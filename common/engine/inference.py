@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from common.data.manifest import Manifest, read_manifest
 from common.data.task import Task
-from common.engine.cohort import problem_from
+from common.engine.cases import problem_from
 from common.engine.results import Results
 
 

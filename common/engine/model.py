@@ -10,7 +10,7 @@ import torch
 
 from common.data.sources import Point, cases_from
 from common.data.task import Task
-from common.engine.cohort import Reader
+from common.engine.cases import Reader
 from common.engine.grad_cam import grad_cam
 from common.errors import InputError
 from common.networks.classifier import Classifier

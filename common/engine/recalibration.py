@@ -2,23 +2,21 @@
 
 import logging
 from collections.abc import Sequence
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from tqdm import tqdm
 
 from common import __version__
-from common.data.manifest import Case, Manifest, by_scan
+from common.data.manifest import Case, Manifest
 from common.data.task import Task
-from common.engine.cohort import pixel_hash, problem_from
+from common.engine.cases import file_hash, pixel_hash, visit_all
 from common.engine.model import Model
 from common.engine.run_folder import own_command, results_in
 from common.engine.weights import Seen, as_parent, save_weights
 from common.errors import InputError, refuse_all
-from common.io.files import content_hash, write_json
+from common.io.files import write_json
 from common.metrics.calibration import balanced_threshold, fit_calibration, positives_needed, threshold_for
 from common.metrics.summary import summarise
 from common.outputs.plots import calibration_plot, confusion_plot, roc_plot
@@ -45,9 +43,9 @@ def recalibrate(model: Model, manifest: Manifest, output: Path, sensitivity: flo
     _require_enough(manifest, task, cases, sensitivity)
 
     labels = np.array([case.label for case in cases])
-    positive, before = labels >= task.first_positive, network.calibrated(logits).softmax(1).cpu().numpy()
+    positive, before = labels >= task.first_positive, network.probabilities(logits)
     network.set_calibration(*fit_calibration(logits.cpu().numpy(), labels))
-    after = network.calibrated(logits).softmax(1).cpu().numpy()
+    after = network.probabilities(logits)
     network.threshold.fill_(
         balanced_threshold(positive) if sensitivity is None else threshold_for(sensitivity, positive, task.score(after))
     )
@@ -87,29 +85,24 @@ def _require_enough(manifest: Manifest, task: Task, cases: Sequence[Case], sensi
 @torch.no_grad()
 def _score(model: Model, manifest: Manifest) -> tuple[list[Case], torch.Tensor, set[str]]:
     """Each different labelled case, its uncalibrated logits, and the hashes of them all."""
-    seen, file_hash = Seen([model.info.record]), lru_cache(maxsize=1)(content_hash)
+    seen = Seen([model.info.record])
     scored: dict[str, tuple[Case, torch.Tensor]] = {}
-    problems: dict[int, str] = {}
     hashes: set[str] = set()
-    for index in tqdm(by_scan(manifest.cases), desc="Scoring", unit="case", disable=None):
-        case = manifest.cases[index]
-        try:
-            if case.problem:
-                raise InputError(case.problem)
-            if case.label is None:
-                continue
-            loaded = model.reader(case.request())
-            pixels = pixel_hash(loaded)
-            if seen.side_of(pixels, file_hash(case.image), *case.groups):
-                raise InputError("the weights were trained or validated on this patient or image.")
-            hashes |= {pixels, file_hash(case.image)}
-            if pixels not in scored:
-                scored[pixels] = case, model.network.uncalibrated(model.batch_of(loaded))
-            elif (first := scored[pixels][0]).label != case.label:
-                raise InputError(f"it is the same case as row {first.line}, with another label.")
-        except Exception as error:
-            problems[case.line] = problem_from(error, case)
-    manifest.refuse_rows(problems)
+
+    def score(case: Case) -> None:
+        if case.label is None:
+            return
+        loaded = model.reader(case.request())
+        pixels, files = pixel_hash(loaded), file_hash(case)
+        if seen.side_of(pixels, files, *case.groups):
+            raise InputError("the weights were trained or validated on this patient or image.")
+        hashes.update((pixels, files))
+        if pixels not in scored:
+            scored[pixels] = case, model.network.uncalibrated(model.batch_of(loaded))
+        elif (first := scored[pixels][0]).label != case.label:
+            raise InputError(f"it is the same case as row {first.line}, with another label.")
+
+    visit_all(manifest, score, "Scoring")
     return [case for case, _ in scored.values()], torch.cat([logits for _, logits in scored.values()]), hashes
 
 

@@ -12,16 +12,15 @@ import numpy as np
 
 from common.data.manifest import Case, Manifest, by_scan
 from common.data.task import Task
-from common.engine.cohort import pixel_hash
+from common.engine.cases import file_hash, pixel_hash
 from common.engine.journal import Journal
 from common.engine.weights import Seen
 from common.errors import InputError, refuse_all
-from common.io.files import change_stamp, content_hash, short_hash, write_json
-from common.io.table import write_table
+from common.io.files import change_stamp, short_hash, write_json
 from common.metrics.summary import summarise
 from common.outputs.pictures import case_picture
 from common.outputs.plots import calibration_plot, confusion_plot, roc_plot
-from common.outputs.predictions import ModelInfo, joint_threshold, passed_through, result_cells, result_columns
+from common.outputs.predictions import ModelInfo, joint_threshold, result_cells, result_columns, write_predictions
 from common.outputs.report import MAX_SHOWN, Report
 
 logger = logging.getLogger(__name__)
@@ -99,10 +98,9 @@ class Results:
         if not labelled:
             reason = next((f" (row {case.line}: {case.problem})" for case in self.cases if case.problem), "")
             raise InputError(f"{self.manifest.path}: no row has a usable label{reason}.")
-        file_hash = lru_cache(maxsize=1)(content_hash)
         for index in labelled:
             case = self.cases[index]
-            if not case.problem and self.seen.side_of(*case.groups, file_hash(case.image)):
+            if not case.problem and self.seen.side_of(*case.groups, file_hash(case)):
                 self.familiar.add(index)
         if self.familiar and not self.allow_seen:
             lines = [str(self.cases[index].line) for index in sorted(self.familiar)]
@@ -182,9 +180,7 @@ class Results:
     def write_tables(self) -> Report:
         """Write predictions.csv and any metrics.json, and return the report that goes with them."""
         ours = [*result_columns(self.task, self.models), *self.attachments]
-        names = passed_through(self.manifest.columns, ours)
-        rows = ({names[c]: cell for c, cell in case.cells.items()} | self.row(i) for i, case in enumerate(self.cases))
-        write_table(self.folder / "predictions.csv", [*names.values(), *ours], rows)
+        write_predictions(self.folder, self.manifest, ours, map(self.row, range(len(self.cases))))
         plots = self._measure() if self.evaluate else {}
         notes = list(self.notes)
         if self.familiar and self.allow_seen:
@@ -239,7 +235,7 @@ class Results:
         mean, label = self.probabilities[index].mean(0), self.cases[index].label
         if not self.evaluate:
             return float(self.task.score(mean))
-        return -1.0 if label is None else float(mean @ np.abs(np.arange(len(mean)) - label))
+        return -1.0 if label is None else float(self.task.expected_error(mean, label))
 
     def _cards(self) -> list[dict[str, Any]]:
         shown = heapq.nlargest(MAX_SHOWN, sorted(self.probabilities), key=self._interest)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from tqdm import tqdm
 
-from common.engine.cohort import problem_from
+from common.engine.cases import problem_from
 from common.engine.model import Model
 from common.engine.results import Results
 from common.errors import refuse_all, require_extra

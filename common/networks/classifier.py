@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -37,6 +38,10 @@ class Classifier(nn.Module):
 
     def calibrated(self, logits: Tensor) -> Tensor:
         return logits * self.scale + self.shift
+
+    def probabilities(self, logits: Tensor) -> np.ndarray:
+        """From `uncalibrated` logits."""
+        return self.calibrated(logits).softmax(1).cpu().numpy()
 
     def set_calibration(self, scale: float, shift: Sequence[float]) -> None:
         self.scale.fill_(scale)

@@ -1,12 +1,15 @@
-"""The result columns of predictions.csv."""
+"""predictions.csv: the manifest's own columns, then the results."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from common.data.manifest import Manifest
 from common.data.task import Task
+from common.io.table import write_table
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,17 @@ def result_columns(task: Task, models: Sequence[ModelInfo]) -> list[str]:
     return ["status", "message", *result_cells(task, models, np.zeros((len(models), len(task.classes))))]
 
 
-def passed_through(columns: Sequence[str], taken: Sequence[str]) -> dict[str, str]:
+def write_predictions(
+    folder: Path, manifest: Manifest, columns: Sequence[str], results: Iterable[Mapping[str, Any]]
+) -> None:
+    """`results` holds, for each of the manifest's cases, its cells in `columns`."""
+    names = _passed_through(manifest.columns, columns)
+    given = ({names[column]: cell for column, cell in case.cells.items()} for case in manifest.cases)
+    rows = ({**cells, **result} for cells, result in zip(given, results, strict=True))
+    write_table(folder / "predictions.csv", [*names.values(), *columns], rows)
+
+
+def _passed_through(columns: Sequence[str], taken: Sequence[str]) -> dict[str, str]:
     """Each input column's name in the output. One that clashes with a result column gets the prefix `input_`."""
     names: dict[str, str] = {}
     for column in columns:

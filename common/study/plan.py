@@ -130,7 +130,7 @@ def _check_fold(plan: Plan, fold: int) -> None:
     if not plan.labelled(fold, "test"):
         raise InputError(f"{plan.table.path}: fold {fold} would have no labelled test case. {advice}")
     for side in ("train", "validation"):
-        if len({(case.label or 0) >= plan.task.first_positive for case in plan.labelled(fold, side)}) < 2:
+        if not plan.task.has_both_sides(case.label for case in plan.labelled(fold, side)):
             raise InputError(f"{plan.table.path}: the {side} side of fold {fold} would lack a class. {advice}")
 
 

@@ -8,10 +8,9 @@ import numpy as np
 from common.data.task import Task
 from common.engine.run_folder import own_command
 from common.io.files import write_json
-from common.io.table import write_table
 from common.outputs.pictures import case_picture
 from common.outputs.plots import calibration_plot, confusion_plot, roc_plot
-from common.outputs.predictions import ModelInfo, passed_through, result_cells
+from common.outputs.predictions import ModelInfo, result_cells, write_predictions
 from common.outputs.report import write_page
 from common.study.comparison import compare, compared_figures, subgroup
 from common.study.plan import Plan
@@ -68,11 +67,7 @@ def _write_predictions(plan: Plan, held_out: HeldOut, trained: Mapping[str, Scor
         for name, model in trained.items():
             results[case.line] |= {f"{column}_{name}": cell for column, cell in _cells(plan.task, model, index).items()}
     ours = list(results[held_out.cases[0].line])
-    names = passed_through(plan.table.columns, ours)
-    rows = (
-        {names[c]: cell for c, cell in case.cells.items()} | results.get(case.line, {}) for case in plan.table.cases
-    )
-    write_table(plan.folder / "predictions.csv", [*names.values(), *ours], rows)
+    write_predictions(plan.folder, plan.table, ours, (results.get(case.line, {}) for case in plan.table.cases))
 
 
 def _training_summary(runs: Runs, figure: str) -> dict[str, Any]:
@@ -132,8 +127,7 @@ def _curves(
 def _worst_errors(plan: Plan, held_out: HeldOut, trained: Mapping[str, Scores]) -> list[dict[str, Any]]:
     """Each model's most confident mistakes, those that all models share first."""
     task, labels = plan.task, held_out.labels
-    distance = np.abs(np.arange(len(task.classes)) - labels[:, None])
-    errors = {name: (model.probabilities * distance).sum(1) for name, model in trained.items()}
+    errors = {name: task.expected_error(model.probabilities, labels) for name, model in trained.items()}
     wrong = {name: task.decide(model.probabilities, model.thresholds) != labels for name, model in trained.items()}
     worst = {i for n in trained for i in np.argsort(-errors[n] * wrong[n], kind="stable")[:_WORST_EACH] if wrong[n][i]}
     reader = plan.contenders[0].cohort.reader

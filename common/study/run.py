@@ -71,8 +71,7 @@ def _train(plan: Plan, contender: Contender, fold: int) -> None:
     write_split(folder / "cases.csv", plan.table.columns, [(case, sides[case.line]) for case in cases])
     history = folder / "history.csv"
     before_a_kill = sum(float(r.cells["seconds"]) for r in read_table(history, "epoch").rows) if history.exists() else 0
-    drawn = not any(case.cells.get("split") for case in cases)
-    settings = plan.settings | {"exclude": None, "train#finish#drawn_split": drawn}
+    settings = plan.settings | {"exclude": None, "train#finish#drawn_split": not contender.cohort.split_is_given}
     start = time.perf_counter()
     weights = api.train(
         contender.bundle.root, folder / "cases.csv", folder, variant=contender.variant, resume=True, settings=settings
