@@ -1,6 +1,6 @@
 """95% intervals that resample patients, since one patient's cases are not independent."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -19,16 +19,35 @@ def with_intervals(
         figures: from the indices of some cases to their figures.
         patients: each patient's indices.
     """
-    members = [np.asarray(indices) for indices in patients]
-    random = np.random.default_rng(0)
-    draws = [
-        figures(np.concatenate([members[i] for i in random.integers(len(members), size=len(members))]))
-        for _ in range(RESAMPLES if len(members) > 1 else 0)
-    ]
+    draws = [figures(at) for at in _resamples(patients)]
     estimates: dict[Name, Estimate] = {}
-    for name, value in figures(np.concatenate(members)).items():
+    for name, value in figures(np.concatenate(patients)).items():
         defined = [draw[name] for draw in draws if np.isfinite(draw[name])]
         low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) > RESAMPLES / 2 else (np.nan, np.nan)
-        numbers = {"value": value, "low": low, "high": high}
-        estimates[name] = {key: round(float(x), 6) if np.isfinite(x) else None for key, x in numbers.items()}
+        estimates[name] = _estimate(value, low, high)
     return estimates
+
+
+def total_size(parts: Callable[[np.ndarray], np.ndarray], patients: Sequence[Sequence[int]]) -> Estimate:
+    """The sum of the absolute values of some estimates, with an interval that errs on the wide side.
+
+    Noise only adds to such a sum, so its own percentiles lie too high and never reach 0. Instead, the truth is at
+    least the sum less the noise's size, and at most the sum less the noise that runs along the parts' signs.
+    """
+    own = parts(np.concatenate(patients))
+    value, noise = np.abs(own).sum(), np.array([parts(at) - own for at in _resamples(patients)])
+    if not len(noise):
+        return _estimate(value, np.nan, np.nan)
+    low = value - np.percentile(np.abs(noise).sum(1), 97.5)
+    return _estimate(value, max(low, 0), value - np.percentile(noise @ np.sign(own), 2.5))
+
+
+def _resamples(patients: Sequence[Sequence[int]]) -> Iterator[np.ndarray]:
+    members, random = [np.asarray(indices) for indices in patients], np.random.default_rng(0)
+    for _ in range(RESAMPLES if len(members) > 1 else 0):
+        yield np.concatenate([members[i] for i in random.integers(len(members), size=len(members))])
+
+
+def _estimate(value: float, low: float, high: float) -> Estimate:
+    numbers = {"value": value, "low": low, "high": high}
+    return {key: round(float(x), 6) if np.isfinite(x) else None for key, x in numbers.items()}

@@ -30,9 +30,18 @@ def kappa(counts: np.ndarray, quadratic: bool) -> float:
     return 1 - _ratio((weights * counts).sum(), (weights * by_chance).sum())
 
 
+def _bins(score: np.ndarray) -> np.ndarray:
+    return np.minimum((score * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+
+
+def calibration_gaps(positive: np.ndarray, score: np.ndarray) -> np.ndarray:
+    """Each bin's expected positives minus its real ones, a case. Their sizes sum to the calibration error."""
+    return np.bincount(_bins(score), score - positive, CALIBRATION_BINS) / max(len(score), 1)
+
+
 def reliability(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each occupied bin of equal width: its count, mean score and share of positives."""
-    bins = np.minimum((score * CALIBRATION_BINS).astype(int), CALIBRATION_BINS - 1)
+    bins = _bins(score)
     counts = np.bincount(bins)
     used = counts > 0
     return counts[used], np.bincount(bins, score)[used] / counts[used], np.bincount(bins, positive)[used] / counts[used]
@@ -40,7 +49,6 @@ def reliability(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np
 
 def binary_figures(positive: np.ndarray, score: np.ndarray, threshold: float | np.ndarray) -> dict[str, float]:
     (tn, fp), (fn, tp) = confusion(positive.astype(int), (score >= threshold).astype(int), 2)
-    counts, expected, observed = reliability(positive, score)
     return {
         "auc": auc(positive, score),
         "accuracy": _ratio(tp + tn, len(score)),
@@ -48,7 +56,6 @@ def binary_figures(positive: np.ndarray, score: np.ndarray, threshold: float | n
         "specificity": _ratio(tn, tn + fp),
         "precision": _ratio(tp, tp + fp),
         "f1": _ratio(2 * tp, 2 * tp + fp + fn),
-        "calibration_error": float(np.average(np.abs(expected - observed), weights=counts)),
     }
 
 

@@ -8,8 +8,8 @@ import numpy as np
 from common.data.manifest import Case
 from common.data.splits import link
 from common.data.task import Task
-from common.metrics.bootstrap import with_intervals
-from common.metrics.figures import auc, binary_figures, confusion, grade_figures
+from common.metrics.bootstrap import Estimate, total_size, with_intervals
+from common.metrics.figures import auc, binary_figures, calibration_gaps, confusion, grade_figures
 
 
 def patients_of(cases: Sequence[Case]) -> list[list[int]]:
@@ -26,6 +26,15 @@ def task_figures(
         return binary
     referable = {f"referable_{name}": value for name, value in binary.items()}
     return grade_figures(labels, task.decide(probabilities, threshold), len(task.classes)) | referable
+
+
+def calibration_error(
+    task: Task, labels: np.ndarray, probabilities: np.ndarray, patients: Sequence[Sequence[int]]
+) -> dict[str, Estimate]:
+    """The figure that follows `task_figures`. It stands apart because it needs another kind of interval."""
+    positive, score = labels >= task.first_positive, task.score(probabilities)
+    estimate = total_size(lambda at: calibration_gaps(positive[at], score[at]), patients)
+    return {"referable_calibration_error" if task.graded else "calibration_error": estimate}
 
 
 def summarise(task: Task, cases: Sequence[Case], probabilities: np.ndarray, threshold: float) -> dict[str, Any]:
@@ -46,11 +55,12 @@ def summarise(task: Task, cases: Sequence[Case], probabilities: np.ndarray, thre
             found["auc_minus_diameter_auc"] = auc(positive[at], score[at]) - found["diameter_auc"]
         return found
 
+    metrics = with_intervals(lambda at: task_figures(task, labels[at], probabilities[at], threshold), patients)
     return {
         "cases": len(cases),
         "patients": len(patients),
         "threshold": round(threshold, 6),
-        "metrics": with_intervals(lambda at: task_figures(task, labels[at], probabilities[at], threshold), patients),
+        "metrics": metrics | calibration_error(task, labels, probabilities, patients),
         "baselines": with_intervals(baselines, patients),
         "confusion": confusion(labels, task.decide(probabilities, threshold), len(task.classes)).tolist(),
     }

@@ -9,7 +9,7 @@ import numpy as np
 from common.data.task import Task
 from common.metrics.bootstrap import with_intervals
 from common.metrics.figures import confusion
-from common.metrics.summary import patients_of
+from common.metrics.summary import calibration_error, patients_of
 from common.study.scores import HeldOut, Scores
 
 
@@ -37,9 +37,11 @@ def compare(task: Task, held_out: HeldOut, scores: Mapping[str, Scores]) -> dict
     for name, model in scores.items():
         predictions = task.decide(model.probabilities, model.thresholds)
         in_folds = [np.flatnonzero(held_out.folds == fold) for fold in np.unique(held_out.folds)]
+        scored = _patients_among(held_out, np.flatnonzero(model.known))
+        metrics = {key[1]: estimate for key, estimate in estimates.items() if key[:-1] == (name,)}
         models[name] = {
             "cases": int(model.known.sum()),
-            "metrics": {key[1]: estimate for key, estimate in estimates.items() if key[:-1] == (name,)},
+            "metrics": metrics | calibration_error(task, labels, model.probabilities, scored),
             "each_fold": [_rounded(model.figures(task, labels, at)[compared[0]]) for at in in_folds],
             "confusion": confusion(labels[model.known], predictions[model.known], len(task.classes)).tolist(),
         }
@@ -54,7 +56,7 @@ def compare(task: Task, held_out: HeldOut, scores: Mapping[str, Scores]) -> dict
 
 def subgroup(task: Task, held_out: HeldOut, scores: Mapping[str, Scores], members: np.ndarray) -> dict[str, Any]:
     """Each model's figures on the held-out cases with these indices."""
-    patients = [members[indices].tolist() for indices in patients_of([held_out.cases[i] for i in members])]
+    patients = _patients_among(held_out, members)
     wanted = compared_figures(task) + (() if task.graded else ("sensitivity", "specificity"))
 
     def figures(at: np.ndarray) -> dict[tuple[str, str], float]:
@@ -68,6 +70,10 @@ def subgroup(task: Task, held_out: HeldOut, scores: Mapping[str, Scores], member
         "positives": int(np.sum(held_out.labels[members] >= task.first_positive)),
         "models": {name: {figure: estimates[name, figure] for figure in wanted} for name in scores},
     }
+
+
+def _patients_among(held_out: HeldOut, members: np.ndarray) -> list[list[int]]:
+    return [members[indices].tolist() for indices in patients_of([held_out.cases[i] for i in members])]
 
 
 def _rounded(value: float) -> float | None:

@@ -4,9 +4,17 @@ from scipy.special import expit, softmax
 from sklearn import metrics as reference
 from sklearn.calibration import calibration_curve
 
+from common.data import Task
+from common.metrics import bootstrap
 from common.metrics.bootstrap import with_intervals
 from common.metrics.calibration import fit_calibration
 from common.metrics.figures import binary_figures, grade_figures
+from common.metrics.summary import calibration_error
+
+
+def error_of(positive, score, patients):
+    probabilities = np.column_stack([1 - score, score])
+    return calibration_error(Task(["no", "yes"]), positive, probabilities, patients)["calibration_error"]
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -24,9 +32,22 @@ def test_binary_figures_are_scikit_learns(seed):
             "specificity": reference.recall_score(~positive, ~called),
             "precision": reference.precision_score(positive, called),
             "f1": reference.f1_score(positive, called),
-            "calibration_error": np.average(np.abs(observed - expected), weights=counts[counts > 0]),
         }
     )
+    error = np.average(np.abs(observed - expected), weights=counts[counts > 0])
+    assert error_of(positive, score, [range(200)])["value"] == pytest.approx(error, abs=1e-6)
+
+
+@pytest.mark.parametrize("truth", [0, 0.03, 0.2])
+def test_the_calibration_errors_interval_holds_the_truth_even_at_zero(truth, monkeypatch):
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 100)
+    random = np.random.default_rng(0)
+    found = [
+        error_of(random.random(300) < score - truth, score, np.arange(300).reshape(30, 10))
+        for score in random.uniform(0.2, 1, (60, 300))
+    ]
+    assert np.mean([error["low"] <= truth <= error["high"] for error in found]) > 0.9
+    assert all(truth - 0.2 < error["low"] <= error["value"] <= error["high"] < truth + 0.2 for error in found)
 
 
 def test_grade_figures_are_scikit_learns():
