@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,9 +67,12 @@ class Manifest:
 
     def refuse_rows(self, problems: Mapping[int, str]) -> None:
         """Raise one error that lists each row's problem, if there are any."""
+        lines = defaultdict(list)
+        for line, problem in sorted(problems.items()):
+            lines[problem].append(str(line))
         refuse_all(
             f"{self.path}: {len(problems)} of {len(self.cases)} rows cannot be used. Correct or remove them:",
-            [f"row {line}: {problem}" for line, problem in sorted(problems.items())],
+            [f"{'rows' if len(own) > 1 else 'row'} {', '.join(own)}: {problem}" for problem, own in lines.items()],
         )
 
 

@@ -51,6 +51,10 @@ class Task:
         """Whether there is a positive and a negative among these."""
         return len({label >= self.first_positive for label in labels if label is not None}) == 2
 
+    def is_flat(self, probabilities: np.ndarray) -> bool:
+        """Whether several cases all have nearly the same score, so that their order is mostly rounding."""
+        return len(probabilities) > 1 and bool(np.ptp(self.score(probabilities)) < 0.01)
+
     def expected_error(self, probabilities: np.ndarray, labels: np.ndarray | int) -> np.ndarray:
         """How many classes from the label a draw from the probabilities would be, on average."""
         return (probabilities * np.abs(np.subtract.outer(labels, np.arange(len(self.classes))))).sum(-1)

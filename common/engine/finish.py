@@ -101,6 +101,8 @@ class Finish:
         summary = summarise(self.task, [e.case for e in entries], probabilities, float(self.network.threshold))
         name, estimate = next(iter(summary["metrics"].items()))
         logger.info("%s %s: %s", side, title_of(name), format_estimate(estimate))
+        if self.task.is_flat(probabilities):
+            logger.warning("Every %s case has nearly the same score, so that figure means little.", side)
         return summary
 
     def _record(self) -> dict[str, Any]:

@@ -132,18 +132,22 @@ def _report(
     aim = (
         f"to catch {100 * sensitivity:g}% of new positives" if sensitivity else "to balance sensitivity and specificity"
     )
+    prefix = "referable_" if task.graded else ""
+    specificity = after["metrics"][f"{prefix}specificity"]["value"]
     notes = [
-        f"The threshold was {before['threshold']:.3f}. It is now {after['threshold']:.3f}, {aim}.",
+        f"The threshold is {after['threshold']:.3f}, {aim}. It calls {1 - specificity:.0%} of these negative cases "
+        "positive. Use it only with the new weights: the old ones' probabilities are on another scale.",
         f"The fit rests on {positives} positive cases{', so it is rough' if positives < _ROUGH_BELOW else ''}. "
         "The new figures are measured on the same cases, so they are optimistic. Evaluate on other patients.",
     ]
+    if specificity < 0.5:
+        notes.append("Most negative cases are called positive. Accept a lower sensitivity, or fine-tune the weights.")
     if left_out:
         notes.append(f"Rows left out, for having no label or repeating another row's case: {left_out}.")
     info = ModelInfo(record["bundle"], after["threshold"], record)
     report = Report(f"Calibration: {info.name}", task, [info], notes=notes, summary=after, before=before, plots=plots)
     report.write(output / "report.html")
-    for figure in ("sensitivity", "specificity", "calibration_error"):
-        name = f"referable_{figure}" if task.graded else figure
+    for name in (prefix + figure for figure in ("sensitivity", "specificity", "calibration_error")):
         old, new = (format_estimate(summary["metrics"][name]) for summary in (before, after))
         logger.info("%s: %s before, %s after", title_of(name), old, new)
     logger.info("%s\nWrote %s and %s", "\n".join(notes), output / "model.pt", output / "report.html")

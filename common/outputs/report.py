@@ -57,8 +57,8 @@ def format_estimate(estimate: Mapping[str, float | None]) -> str:
     if estimate["value"] is None:
         return "undefined"
     if estimate["low"] == estimate["high"]:  # resampling 30 hits in 30 always gives 30, which is no certainty
-        return f"{estimate['value']:.3f} (no interval)"
-    return f"{estimate['value']:.3f} ({estimate['low']:.3f} to {estimate['high']:.3f})"
+        return f"{estimate['value']:z.3f} (no interval)"
+    return f"{estimate['value']:z.3f} ({estimate['low']:z.3f} to {estimate['high']:z.3f})"
 
 
 def title_of(figure: str) -> str:

@@ -90,8 +90,8 @@ def _tables(figures: Sequence[str]) -> list[list[str]]:
 def _flat_scores(task: Task, held_out: HeldOut, trained: Mapping[str, Scores]) -> list[str]:
     notes = []
     for name, model in trained.items():
-        in_folds = {fold: task.score(model.probabilities[held_out.folds == fold]) for fold in np.unique(held_out.folds)}
-        if flat := [str(fold) for fold, score in in_folds.items() if len(score) > 1 and np.ptp(score) < 0.01]:
+        folds = np.unique(held_out.folds)
+        if flat := [str(fold) for fold in folds if task.is_flat(model.probabilities[held_out.folds == fold])]:
             notes.append(
                 f"{name} gives every case nearly the same score in fold {', '.join(flat)}, so its figures and "
                 "differences mean little. Train for more epochs, or on more cases."

@@ -52,7 +52,9 @@ def run_study(
         if not only_folds or fold in only_folds:
             folder.mkdir(parents=True, exist_ok=True)
             with suppress(Timeout), FileLock(folder / ".lock", timeout=0):
-                if not (folder / _FINISHED).is_file():
+                if (folder / _FINISHED).is_file():
+                    logger.info("Keeping %s, fold %d, which is finished.", contender.name, fold)
+                else:
                     _train(plan, contender, fold)
     if waiting := [f"{c.name} fold {fold}" for c, fold, folder in runs if not (folder / _FINISHED).is_file()]:
         logger.info("%d of %d runs are left to other jobs: %s.", len(waiting), len(runs), ", ".join(waiting))

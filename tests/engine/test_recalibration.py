@@ -29,7 +29,8 @@ def test_only_the_calibration_changes_and_it_fits_the_site(rows, tmp_path, scree
     status, _ = screening("calibrate", "anisotropic", manifest, "--sensitivity", 0.9, "--output", tmp_path / "new")
     assert status == 0 and shipped.read_bytes() == before
     weights = tmp_path / "new/model.pt"
-    assert "to catch 90% of new positives" in (tmp_path / "new/report.html").read_text()
+    report = (tmp_path / "new/report.html").read_text()
+    assert "to catch 90% of new positives" in report and "Most negative cases" not in report
     old, new = torch.load(shipped), torch.load(weights)
     assert {name for name in old if not torch.equal(old[name], new[name])} == {"scale", "shift", "threshold"}
 
@@ -48,6 +49,12 @@ def test_only_the_calibration_changes_and_it_fits_the_site(rows, tmp_path, scree
             api.calibrate("anisotropic", manifest, output)
 
 
+def test_a_sensitivity_that_costs_most_of_the_specificity_is_pointed_out(rows, tmp_path):
+    unrelated = [row | {"label": i % 2} for i, row in enumerate(rows)]
+    api.calibrate("anisotropic", write_csv(tmp_path / "site.csv", unrelated), tmp_path / "new", sensitivity=0.9)
+    assert "Most negative cases are called positive" in (tmp_path / "new/report.html").read_text()
+
+
 def test_refusals_say_what_is_needed_and_write_nothing(rows, tmp_path):
     def refusal(chosen, **options):
         with pytest.raises(InputError) as raised:
@@ -62,8 +69,8 @@ def test_refusals_say_what_is_needed_and_write_nothing(rows, tmp_path):
     assert "such as 0.95" in refusal(rows, sensitivity=95)
     assert "same case as row 2, with another label" in refusal([*rows, rows[0] | {"label": 1}])
     trained_on = api.load("anisotropic").info.record["seen"]["train"]["patients"][0]
-    assert "row 3: the weights were trained" in refusal(
-        [row | {"patient_id": trained_on if i == 1 else i} for i, row in enumerate(rows)]
+    assert "rows 3, 6: the weights were trained" in refusal(
+        [row | {"patient_id": trained_on if i in (1, 4) else i} for i, row in enumerate(rows)]
     )
 
 
