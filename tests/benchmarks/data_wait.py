@@ -45,5 +45,5 @@ def row(folder, name, kind, copies):
 
 
 def run(folder):
-    header = ["Bundle", "A case", "Waiting", "A case, with one thread fewer", "Waiting"]
+    header = ["Bundle", "A case", "Waiting", "A case, with a worker", "Waiting, with a worker"]
     table(header, [row(folder / name, name, *case) for name, case in BUNDLES.items()])
