@@ -9,7 +9,7 @@ layer, on the features of a frozen ImageNet ResNet-18. These protocols leak on p
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -94,6 +94,16 @@ def views(model: Model, case: Case) -> torch.Tensor:
     return ((pixels / 255 - 0.45) / 0.225).expand(1, 3, -1, -1)
 
 
+def around_centre(network: Any, planes: torch.Tensor) -> torch.Tensor:
+    """The first three stages' means over the central half, and over the whole. One mean of all hides a small nodule."""
+    x, means = network.maxpool(network.act(network.bn1(network.conv1(planes)))), []
+    for stage in (network.layer1, network.layer2, network.layer3):
+        x = stage(x)
+        centre = slice(x.shape[2] // 4, -(x.shape[2] // 4))
+        means += [x[..., centre, centre].mean((2, 3)), x.mean((2, 3))]
+    return torch.cat(means, 1)
+
+
 @torch.no_grad()
 def load_images(name: str, data: Path, runs: Path) -> Images:
     model, path = api.load(SETS[name], device="cpu"), runs / f"features_{SETS[name]}.npy"
@@ -104,8 +114,9 @@ def load_images(name: str, data: Path, runs: Path) -> Images:
         network = imagenet_resnet(18).eval()
         copy_imagenet(network, "timm/resnet18.a1_in1k")
         batches = (views(model, case).contiguous(memory_format=torch.channels_last) for case in tqdm(cases, name))
+        embed = partial(around_centre, network) if model.task.needs_point else network
         with written_aside(path) as temporary:
-            np.save(temporary, torch.cat([network(batch) for batch in batches]).numpy())
+            np.save(temporary, torch.cat([embed(batch) for batch in batches]).numpy())
     features = np.load(path)
     return Images(features, [case for case in cases for _ in range(len(features) // len(cases))])
 
@@ -169,6 +180,7 @@ def audit(images: Images, protocols: dict[str, Protocol]) -> dict[str, Any]:
             grades = grade_figures(labels[own], probabilities[own].argmax(1), classes)
             kept = {figure: grades[figure] for figure in ("accuracy", "kappa", "quadratic_kappa")}
             kept |= {"auc": auc(labels[own] == 1, probabilities[own, 1])} if classes == 2 else {}
+            kept["mean_recall"] = float(np.mean([grades[f"recall_{label}"] for label in range(classes)]))
             kept["majority_accuracy"] = np.bincount(labels[own]).max() / len(own)
             found |= {(name, figure): value for figure, value in kept.items()}
             found[name, "accuracy_gain"] = kept["accuracy"] - found[next(iter(masks)), "accuracy"]
