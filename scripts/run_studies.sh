@@ -27,8 +27,8 @@ for name in ${@:-mammogram nodules cnn_elm retinopathy protocols}; do
     cnn_elm) study lidc/axial cnn_elm cnn_elm:no_elm --epochs 8 ;;
     retinopathy)
         study aptos retinopathy:{imagenet,stem_only,cbam_only,fusion_only,resnet50} --folds 1 --set test_share=0.3 \
-            --epochs 2 --set 'pretraining#steps=60' --set 'rate_factors={"head":10}' --set batch_size=32 \
-            --set 'reader#size=64' --set 'to_input#sigma=3'
+            --epochs 4 --set 'pretraining#steps=250' --set 'rate_factors={"head":5}' --set learning_rate=0.0015 \
+            --set 'reader#size=128' --set 'to_input#sigma=6'
         ;;
     protocols)
         python "$scripts/audit_protocols.py" "$data" "$runs"
