@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from functools import partial
 
 import torch
 
@@ -29,7 +30,8 @@ def test_ctrl_c_keeps_finished_cases_and_writes_no_table(nodule_set, tmp_path, c
     rows = [row | {"image": nodule_set.parent / row["image"], "coordX": x / 10} for x in range(8) for row in samples]
     manifest, out = write_csv(tmp_path / "m.csv", rows), tmp_path / "out"
     command = [sys.executable, "-c", "from common.cli.main import main; main()", "predict", "anisotropic", manifest]
-    with subprocess.Popen([*command, "--output", out], stderr=subprocess.PIPE, text=True) as job:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a suite run in the background passes on "ignore"
+    with subprocess.Popen([*command, "--output", out], stderr=subprocess.PIPE, text=True, preexec_fn=heed) as job:
         while job.poll() is None and not any(path.stat().st_size > 50_000 for path in out.glob(".progress*")):
             time.sleep(0.005)
         job.send_signal(signal.SIGINT)
