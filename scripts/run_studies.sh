@@ -17,13 +17,14 @@ study() {
     cp "$runs/study_$name/metrics.json" "$results/$name.json"
 }
 
-for name in ${@:-mammogram nodules cnn_elm retinopathy protocols}; do
+for name in ${@:-mammogram nodules anisotropic cnn_elm retinopathy protocols}; do
     case $name in
     mammogram) study inbreast mammogram:imagenet mammogram:paper --by view ;;
     nodules)
-        study lidc/slabs dirlean:{dirl_lea,dirl_only,lea_only,plain_cnn,resnet10} anisotropic:ablation_{c,b,a} \
+        study lidc/slabs dirlean:{dirl_lea,dirl_only,lea_only,plain_cnn,resnet10} \
             --folds 1 --set test_share=0.3 --epochs 10 --by values
         ;;
+    anisotropic) study lidc/slabs anisotropic:ablation_{c,b,a} --epochs 10 --by values ;;
     cnn_elm) study lidc/axial cnn_elm cnn_elm:no_elm --epochs 8 ;;
     retinopathy)
         study aptos retinopathy:{imagenet,stem_only,cbam_only,fusion_only,resnet50} --folds 1 --set test_share=0.3 \
