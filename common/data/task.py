@@ -40,6 +40,10 @@ class Task:
         """The classes as tables write them."""
         return [str(i) for i in range(len(self.classes))] if self.graded else list(self.classes)
 
+    def score_figure(self, name: str) -> str:
+        """What metrics.json calls a two-class figure of the score, such as "auc"."""
+        return f"referable_{name}" if self.graded else name
+
     def score(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities[..., self.first_positive :].sum(-1)
 

@@ -132,8 +132,7 @@ def _report(
     aim = (
         f"to catch {100 * sensitivity:g}% of new positives" if sensitivity else "to balance sensitivity and specificity"
     )
-    prefix = "referable_" if task.graded else ""
-    specificity = after["metrics"][f"{prefix}specificity"]["value"]
+    specificity = after["metrics"][task.score_figure("specificity")]["value"]
     notes = [
         f"The threshold is {after['threshold']:.3f}, {aim}. It calls {1 - specificity:.0%} of these negative cases "
         "positive. Use it only with the new weights: the old ones' probabilities are on another scale.",
@@ -147,7 +146,7 @@ def _report(
     info = ModelInfo(record["bundle"], after["threshold"], record)
     report = Report(f"Calibration: {info.name}", task, [info], notes=notes, summary=after, before=before, plots=plots)
     report.write(output / "report.html")
-    for name in (prefix + figure for figure in ("sensitivity", "specificity", "calibration_error")):
+    for name in map(task.score_figure, ("sensitivity", "specificity", "calibration_error")):
         old, new = (format_estimate(summary["metrics"][name]) for summary in (before, after))
         logger.info("%s: %s before, %s after", title_of(name), old, new)
     logger.info("%s\nWrote %s and %s", "\n".join(notes), output / "model.pt", output / "report.html")

@@ -36,7 +36,7 @@ def _bins(score: np.ndarray) -> np.ndarray:
 
 def calibration_gaps(positive: np.ndarray, score: np.ndarray) -> np.ndarray:
     """Each bin's expected positives minus its real ones, a case. Their sizes sum to the calibration error."""
-    return np.bincount(_bins(score), score - positive, CALIBRATION_BINS) / max(len(score), 1)
+    return np.bincount(_bins(score), score - positive, CALIBRATION_BINS) / len(score)
 
 
 def reliability(positive: np.ndarray, score: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -24,7 +24,7 @@ def task_figures(
     binary = binary_figures(labels >= task.first_positive, task.score(probabilities), threshold)
     if not task.graded:
         return binary
-    referable = {f"referable_{name}": value for name, value in binary.items()}
+    referable = {task.score_figure(name): value for name, value in binary.items()}
     return grade_figures(labels, task.decide(probabilities, threshold), len(task.classes)) | referable
 
 
@@ -34,7 +34,7 @@ def calibration_error(
     """The figure that follows `task_figures`. It stands apart because it needs another kind of interval."""
     positive, score = labels >= task.first_positive, task.score(probabilities)
     estimate = total_size(lambda at: calibration_gaps(positive[at], score[at]), patients)
-    return {"referable_calibration_error" if task.graded else "calibration_error": estimate}
+    return {task.score_figure("calibration_error"): estimate}
 
 
 def summarise(task: Task, cases: Sequence[Case], probabilities: np.ndarray, threshold: float) -> dict[str, Any]:

@@ -59,9 +59,7 @@ class Scores:
         if not task.graded:  # what papers call accuracy, and what the majority class's is to be held against
             figures["accuracy_at_0.5"] = float(np.mean(self.probabilities[at].argmax(1) == labels[at]))
         if self.ranking is not None:
-            figures["referable_auc" if task.graded else "auc"] = auc(
-                labels[at] >= task.first_positive, self.ranking[at]
-            )
+            figures[task.score_figure("auc")] = auc(labels[at] >= task.first_positive, self.ranking[at])
         return figures
 
 
