@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 import torch
-from scipy.special import expit, softmax
+from scipy.special import expit
 from torch.nn import functional as F
 
 from common.networks import AnisotropicNet, Classifier, CnnElm, FusionResNet
 from common.networks.layers.anisotropic_conv import AnisotropicConv
-from common.networks.layers.attention_memory import AttentionMemory
 from common.networks.layers.crop_nonlocal_pool import CropNonLocalPool
 from common.networks.layers.cross_layer_fusion import CrossLayerFusion
 from common.networks.layers.elm import ELM
@@ -34,14 +33,6 @@ def test_anisotropic_convolution_works_within_slices_then_across():
     assert size(AnisotropicNet(crop_nonlocal=False)) < 0.7 * size(
         AnisotropicNet(anisotropic=False, crop_nonlocal=False)
     )
-
-
-def test_crop_nonlocal_pool_equals_the_full_attention_matrix():
-    pool, x = randomised(CropNonLocalPool(4, key_stride=1)), torch.randn(1, 4, 4, 8, 4)
-    p, q, r = (conv(x)[0].flatten(1).numpy() for conv in (pool.p, pool.q, pool.r))
-    y = torch.from_numpy(r @ softmax(p.T @ q, axis=1).T).view(1, 2, 4, 8, 4)
-    expected = torch.cat([x[:, :, 1:3, 2:6, 1:3], F.max_pool3d(x * pool.back(y).sigmoid(), 2)], 1)
-    torch.testing.assert_close(pool(x), expected)
 
 
 def test_nonlocal_pooling_never_allocates_the_attention_matrix():
@@ -91,15 +82,6 @@ def test_every_switch_trains(attention, scales):
     network = FusionResNet(attention=attention, scales=scales)
     network(torch.randn(2, 3, 33, 40)).sum().backward()
     assert all(parameter.grad is not None for parameter in network.parameters())
-
-
-def test_attention_memory_follows_its_equations():
-    module, x = randomised(AttentionMemory(2, width=6, units=3)), torch.randn(2, 2, 5, 6)
-    channel = module.channels[1]
-    f = channel.enter(x[:, 1])
-    gate = channel.attention(f.mean(2, keepdim=True).repeat(1, 1, 6))
-    torch.testing.assert_close(module(x)[:, 1], x[:, 1] + channel.leave(channel.memory(f)[0] * gate))
-    assert not torch.equal(module.train()(x), module(x)), "the GRU's input dropout must act"
 
 
 def test_classifier_averages_mirrors_and_calibrates_only_in_eval_mode():

@@ -1,0 +1,70 @@
+"""What users stored with version 0.1.0 opens, and scores the same."""
+
+import json
+import shutil
+from pathlib import Path
+
+import monai.bundle
+import pytest
+
+from common import api
+from common.study import run_study
+from tests.samples import read_csv
+
+STORED = Path(__file__).parent / "format_1"
+EXPECTED = json.loads((STORED / "expected.json").read_text())
+MANIFEST = STORED / "cases/labels.csv"
+SETTINGS = {
+    "epochs": 12,
+    "batch_size": 2,
+    "network_def#backbone#widths": [2, 4],
+    "validation_share": 0.3,
+    "num_workers": 0,
+    "learning_rate": 0.02,
+}
+
+
+def scores(weights, column="p_malignant"):
+    model = api.load("anisotropic", weights, device="cpu")
+    return [model.score(STORED / f"cases/{i}.nii.gz", (0, 0, 0))[column] for i in range(4)]
+
+
+def losses(run):
+    return [float(row["train_loss"]) for row in read_csv(run / "history.csv")]
+
+
+def test_weights_score_the_same():
+    assert scores(STORED / "run/model.pt") == pytest.approx(EXPECTED["run"], abs=1e-4)
+
+
+def test_a_checkpoint_goes_on_as_the_unbroken_run_did(tmp_path):
+    run = shutil.copytree(STORED / "interrupted", tmp_path / "run")
+    weights = api.train("anisotropic", MANIFEST, run, resume=True, settings=SETTINGS | {"device": "cpu"})
+    assert losses(run)[:8] == losses(STORED / "interrupted")
+    assert losses(run) == pytest.approx(losses(STORED / "run"), abs=0.01)
+    assert scores(weights) == pytest.approx(EXPECTED["run"], abs=1e-3)
+
+
+def test_a_study_keeps_its_finished_fold_and_finishes_the_other(tmp_path):
+    study = shutil.copytree(STORED / "study", tmp_path / "study")
+    run_study(MANIFEST, ["anisotropic"], study, folds=2, settings=SETTINGS | {"device": "cpu"})
+    found = [float(row["p_malignant_anisotropic"]) for row in read_csv(study / "predictions.csv")]
+    assert found == pytest.approx(EXPECTED["study"], abs=1e-3)
+    for fold, epochs in (("fold0", 12), ("fold1", 8)):
+        run = f"runs/anisotropic/{fold}"
+        assert read_csv(study / run / "history.csv")[:epochs] == read_csv(STORED / "study" / run / "history.csv")
+
+
+@pytest.mark.parametrize(("config", "run_id"), [("inference", "inference"), ("evaluate", "evaluation")])
+def test_copied_configs_score_with_their_recipe(config, run_id, tmp_path):
+    files = [str(STORED / f"bundle/configs/{config}.json"), str(STORED / "run/recipe.json")]
+    options = {"weights": str(STORED / "run/model.pt"), "manifest": str(MANIFEST), "output_dir": str(tmp_path)}
+    monai.bundle.run(run_id, config_file=files, **options, **({"allow_seen": True} if config == "evaluate" else {}))
+    found = [float(row["p_malignant"]) for row in read_csv(tmp_path / "predictions.csv")[:4]]
+    assert found == pytest.approx(EXPECTED["run"], abs=1e-4)
+
+
+def test_a_copied_config_trains(tmp_path):
+    weights = api.train(STORED / "bundle", MANIFEST, tmp_path, settings=SETTINGS | {"device": "cpu"})
+    assert losses(tmp_path)[:2] == pytest.approx(losses(STORED / "run")[:2], abs=0.01)
+    assert api.load("anisotropic", weights).info.record["epochs"] == 12

@@ -1,0 +1,42 @@
+"""What the shipped weights answer on generated images. Only new weights may change these numbers."""
+
+import pytest
+from PIL import Image
+
+from common import api
+from common.demo.mammogram import synthetic_mammogram
+from common.demo.phantom import SMALL_LPS_MM, SPICULATED_LPS_MM
+from tests.samples import ball, labelled_set, write_nifti
+
+NODULES = {
+    "dirlean": [0.996519, 0.038509, 0.750282],
+    "anisotropic": [0.99693, 0.016862, 0.798799],
+    "cnn_elm": [0.964227, 0.014896, 0.390409],
+}
+RETINAS = [[0.997182, 0.002743, 7.2e-05, 0.0, 3e-06], [0.000891, 0.239365, 0.756763, 0.000823, 0.002158]]
+BREASTS = [0.059752, 0.255055]
+
+
+@pytest.mark.parametrize("name", NODULES)
+def test_nodules(name, phantom_dicom, tmp_path):
+    turned = write_nifti(tmp_path / "ball.nii", *ball(5), (2, 0, 1), (-1, 1, -1))
+    cases = (phantom_dicom, SPICULATED_LPS_MM), (phantom_dicom, SMALL_LPS_MM), (turned, (1, -1.5, 0.5))
+    model = api.load(name, device="cpu")
+    # Rounding on another processor can flip a few of the ELM's 5000 step units.
+    tolerance = 2e-3 if name == "cnn_elm" else 2e-4
+    assert [model.score(*case)["p_malignant"] for case in cases] == pytest.approx(NODULES[name], abs=tolerance)
+
+
+def test_retinas(tmp_path):
+    labelled_set(tmp_path, "retinopathy", 2)
+    model = api.load("retinopathy", device="cpu")
+    for number, expected in enumerate(RETINAS):
+        result = model.score(tmp_path / f"{number}.png")
+        assert [result[f"p_{grade}"] for grade in range(5)] == pytest.approx(expected, abs=1e-3)
+
+
+def test_breasts(tmp_path):
+    model = api.load("mammogram", device="cpu")
+    for mass, expected in zip((False, True), BREASTS, strict=True):
+        Image.fromarray(synthetic_mammogram(mass)).save(tmp_path / "breast.png")
+        assert model.score(tmp_path / "breast.png")["p_malignant"] == pytest.approx(expected, abs=1e-3)
