@@ -15,32 +15,42 @@ import torch
 from monai.bundle import ConfigParser, ConfigWorkflow
 
 from common.catalog import Bundle, find_bundle
+from common.data.json_lists import MIN_DETECTION_SCORE
 from common.data.manifest import read_manifest
 from common.data.sources import Point, cases_from
-from common.engine.config import default_device, prepare_process
-from common.engine.model import Model
-from common.engine.recalibration import recalibrate
-from common.engine.results import Results
-from common.engine.scoring import score_all
-from common.engine.weights import load_state, read_record, trusted_recipe
-from common.errors import InputError, find_input_error
-from common.outputs.predictions import ModelInfo
+from common.errors import InputError, plain_errors
+from common.scoring.loop import score_all
+from common.scoring.model import Model
+from common.scoring.results import Results
+from common.transforms.pipeline import Pipeline
+from common.weights.recipe import PARTS, Recipe, describe
+from common.weights.record import read_record
 
 PathLike = str | Path
 
 
 def load(bundle: PathLike, weights: PathLike | None = None, device: str | torch.device | None = None) -> Model:
-    """A bundle with its shipped weights, or with others and the network and preprocessing that those record."""
+    """Load a bundle with its shipped weights, or with others and the task, network and preprocessing that those record.
+
+    Example:
+        >>> load("retinopathy").score("retina.png")["referable"]
+        False
+    """
     found = find_bundle(bundle)
     path = Path(weights or found.weights)
-    record = read_record(path, found.name)
+    recipe = Recipe(path, read_record(path, found.name)["recipe"])
     parser = ConfigParser(ConfigParser.load_config_files(found.config_files("inference")))
-    parser.update(trusted_recipe(path, record))
-    task, reader, to_input, network = map(parser.get_parsed_content, ("task", "reader", "to_input", "network_def"))
-    load_state(network, path)
-    prepare_process()
-    info = ModelInfo(found.name, float(network.threshold), record)
-    return Model(info, task, reader, to_input, network.to(device or default_device()))
+    # As Paths, which a config cannot mistake for an expression or a reference.
+    parser.update({"bundle_root": found.root, "weights": path, **({"device": torch.device(device)} if device else {})})
+    if weights:
+        recipe.check_listed()
+        parser.update({part: recipe.build(part) for part in PARTS})
+    with plain_errors(), torch.random.fork_rng([]):
+        ids = ("task", "preprocessing", "network", "inferer", "postprocessing")
+        task, preprocessing, network, inferer, postprocessing = map(parser.get_parsed_content, ids)
+    pipeline = Pipeline.of(preprocessing)
+    recipe.check_pipeline(task, pipeline)
+    return Model(describe(network, path), task, pipeline, network, inferer, postprocessing)
 
 
 def _load_all(bundles: PathLike, weights: PathLike | Sequence[PathLike] | None) -> list[Model]:
@@ -51,8 +61,11 @@ def _load_all(bundles: PathLike, weights: PathLike | Sequence[PathLike] | None) 
     models = [load(name, file) for name, file in zip(names, files, strict=True)]
     if len({model.info.name for model in models}) < len(models):
         raise InputError(f"'{bundles}' names a bundle twice.")
-    if len(models) > 1 and not all(model.task.needs_point for model in models):
-        raise InputError(f"'{bundles}' cannot be combined: only the nodule bundles answer the same question.")
+    if len({(model.task.modality, model.task.question) for model in models}) > 1:
+        asked = "; ".join(
+            f"{model.info.name}: {model.task.modality}, {'/'.join(model.task.classes)}" for model in models
+        )
+        raise InputError(f"'{bundles}' cannot be combined: they do not answer the same question ({asked}).")
     return models
 
 
@@ -69,8 +82,11 @@ def predict(
     explain: bool = False,
     dicom_sr: bool = False,
     notes: Sequence[str] = (),
+    min_detection_score: float = MIN_DETECTION_SCORE,
 ) -> Results:
-    """Write predictions.csv and report.html. A case that fails gets an error row, and is in the result's `messages`.
+    """Score cases, and write predictions.csv and report.html.
+
+    A case that fails gets an error row, and is in the result's `messages`.
 
     Args:
         bundles: one, or several nodule bundles joined by commas.
@@ -78,14 +94,18 @@ def predict(
         explain: add Grad-CAM to the report, and a heatmap file for each case.
         dicom_sr: write a DICOM structured report for each case.
         notes: sentences to show at the top of the report.
+        min_detection_score: in a detector's output, boxes with a lower score are skipped.
+
+    Example:
+        >>> results = predict("dirlean", "scan", "out", at=[(52, 14, -96), (900, 0, 0)])
+        >>> [results.row(index)["status"] for index in (0, 1)]
+        ['ok', 'error']
     """
     models = _load_all(bundles, weights)
-    manifest = cases_from(Path(source), models[0].task, at, frame, series_uid)
-    attachments = ["heatmap"] * explain + ["dicom_sr"] * dicom_sr
-    infos = [model.info for model in models]
-    results = Results(manifest, models[0].task, infos, output, resume=resume, notes=notes, attachments=attachments)
-    score_all(models, results)
-    return results
+    task, infos = models[0].task, [model.info for model in models]
+    manifest = cases_from(Path(source), task, at, frame, series_uid, min_detection_score)
+    results = Results(manifest, task, infos, output, resume=resume, notes=notes, explain=explain, dicom_sr=dicom_sr)
+    return score_all(models, results)
 
 
 def evaluate(
@@ -98,13 +118,18 @@ def evaluate(
     allow_seen: bool = False,
     resume: bool = False,
 ) -> Results:
-    """As `predict`, for a labelled manifest, adding metrics.json. Its content is the result's `summary`."""
+    """Score a labelled manifest as `predict` does, and add metrics.json. Its content is the result's `summary`.
+
+    Example:
+        >>> summary = evaluate("dirlean", "labels.csv", "evaluated").summary
+        >>> summary["cases"], sorted(summary["metrics"]["auc"])
+        (44, ['high', 'low', 'value'])
+    """
     models = _load_all(bundles, weights)
     table = read_manifest(manifest, models[0].task, frame, labelled=True)
     infos = [model.info for model in models]
     results = Results(table, models[0].task, infos, output, evaluate=True, allow_seen=allow_seen, resume=resume)
-    score_all(models, results)
-    return results
+    return score_all(models, results)
 
 
 def calibrate(
@@ -120,7 +145,14 @@ def calibrate(
 
     Args:
         sensitivity: the share of new positive cases that the threshold is to catch, such as 0.95.
+
+    Example:
+        >>> weights = calibrate("cnn_elm", "labels.csv", "calibrated")
+        >>> load("cnn_elm", weights).info.record["calibration"]["after"]["cases"]
+        44
     """
+    from common.scoring.recalibration import recalibrate  # it draws plots, which scoring does not need
+
     model = load(bundle, weights)
     return recalibrate(model, read_manifest(manifest, model.task, frame, labelled=True), Path(output), sensitivity)
 
@@ -140,10 +172,41 @@ def train(
     Args:
         weights: fine-tune these, with the network and preprocessing that they record.
         settings: config overrides, such as `{"epochs": 20, "seed": 1}`.
+
+    Example:
+        >>> train("anisotropic", "labels.csv", "run", settings={"epochs": 1}).as_posix()
+        'run/model.pt'
     """
     overrides = {"output_dir": _literal(output), "resume": resume, **(settings or {})}
     with training_config(find_bundle(bundle), manifest, variant, weights, overrides) as workflow:
         workflow.run()
+    return Path(output) / "model.pt"
+
+
+def adopt(
+    bundle: PathLike,
+    state: Mapping[str, Any],
+    manifest: PathLike,
+    output: PathLike,
+    *,
+    variant: str | None = None,
+    weights: PathLike | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> Path:
+    """Make usable weights of a state that a federated server holds, and return the path of the new model.pt.
+
+    The run ends as `train` does: it calibrates on the manifest's validation split and scores its test split.
+    Give the manifest, variant, starting `weights` and settings that this site's rounds had, so that its split holds.
+
+    Example:
+        >>> state = load("anisotropic").network.state_dict()
+        >>> adopt("anisotropic", state, "labels.csv", "federated").as_posix()
+        'federated/model.pt'
+    """
+    overrides = {"output_dir": _literal(output), **(settings or {})}
+    with training_config(find_bundle(bundle), manifest, variant, weights, overrides) as workflow:
+        workflow.parser.get_parsed_content("folder").open()
+        workflow.parser.get_parsed_content("train#finish").adopt(state)
     return Path(output) / "model.pt"
 
 
@@ -155,11 +218,24 @@ def check(
     weights: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> list[str]:
-    """A dry run of `train`: reads every case, and describes the split or raises one error listing every bad row."""
+    """Rehearse `train`: read every case, and describe the split or raise one error that lists every bad row.
+
+    Example:
+        >>> check("dirlean", "labels.csv")[1]
+        'validation: 4 cases of 4 patients (benign: 2, malignant: 2)'
+    """
     with tempfile.TemporaryDirectory() as scratch:
         overrides = {"output_dir": scratch, **(settings or {})}
         with training_config(find_bundle(bundle), manifest, variant, weights, overrides) as workflow:
-            return workflow.parser.get_parsed_content("cohort").describe()
+            cohort = workflow.parser.get_parsed_content("cohort")
+            lines = cohort.describe()
+    if cohort.names_patients:
+        return [*lines, "Every row can be used, and no patient or image is in two splits."]
+    return [
+        *lines,
+        "Every row can be used, and no group or image is in two splits. But rows have no patient_id, so one patient "
+        "can be, and the test metrics would then be too good. Add that column if you can.",
+    ]
 
 
 def _literal(path: PathLike) -> str:
@@ -171,12 +247,13 @@ def _literal(path: PathLike) -> str:
 def training_config(
     bundle: Bundle, manifest: PathLike, variant: str | None, weights: PathLike | None, overrides: Mapping[str, Any]
 ) -> Iterator[ConfigWorkflow]:
-    """The bundle's train.json, initialised and not yet run. Errors inside the block lose MONAI's wrapping."""
+    """Give the bundle's train.json, initialised and not yet run. Errors inside the block lose MONAI's wrapping."""
     inherited: dict[str, Any] = {}
     if weights:
-        record = read_record(weights, bundle.name)
-        recipe = {} if variant else trusted_recipe(Path(weights), record)
-        inherited = {"weights": _literal(weights), **recipe}
+        recipe = Recipe(weights, read_record(weights, bundle.name)["recipe"])
+        recipe.check_listed(*["task"] if variant else [])
+        inherited = {"weights": _literal(weights)} | {part: recipe.parts[part] for part in PARTS[1:] if not variant}
+        inherited |= {f"task#{key}": recipe.parts["task"].get(key) for key in ("classes", "referable_from")}
     if variant:
         inherited["variant"] = variant
     logging.getLogger("monai.bundle.workflows").setLevel(logging.ERROR)  # it remarks on overlays in another folder
@@ -189,12 +266,6 @@ def training_config(
             workflow.parser[key] = value
         except (KeyError, TypeError, ValueError, IndexError) as error:
             raise InputError(f"The config has no such setting: '{key}'.") from error
-    try:
+    with plain_errors():
         workflow.initialize()
         yield workflow
-    except Exception as error:
-        if known := find_input_error(error, (InputError, OSError)):
-            raise known from None
-        if str(error).startswith("Failed to instantiate") and isinstance(error.__cause__, TypeError | ValueError):
-            raise InputError(f"A setting cannot be used: {error.__cause__}") from error
-        raise

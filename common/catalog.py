@@ -13,6 +13,8 @@ BUNDLES_DIR = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACK
 
 @dataclass(frozen=True)
 class Bundle:
+    """A bundle's folder."""
+
     root: Path
 
     @property
@@ -40,11 +42,13 @@ class Bundle:
 
 
 def all_bundles() -> list[Bundle]:
-    return [Bundle(path.parents[1]) for path in sorted(BUNDLES_DIR.glob("*/configs/metadata.json"))]
+    """The bundles that came with this package. In a release zip, that is the one around it."""
+    found = [*BUNDLES_DIR.glob("*/configs/metadata.json")] or _PACKAGE.parent.glob("configs/metadata.json")
+    return [Bundle(path.parents[1]) for path in sorted(found)]
 
 
 def find_bundle(name: str | Path) -> Bundle:
-    """By short name, full name, or the path of a bundle's folder."""
+    """Find a bundle by its short name, full name, or the path of a bundle's folder."""
     for bundle in all_bundles():
         if str(name).lower().replace("-", "_") in (bundle.name, bundle.root.name):
             return bundle

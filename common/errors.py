@@ -1,6 +1,7 @@
 """The one exception that is shown to users without a traceback."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 
@@ -26,3 +27,16 @@ def find_input_error(
     while error is not None and not isinstance(error, kinds):
         error = error.__cause__
     return error
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Let bad input and the system's refusals out of the block as themselves, without MONAI's wrapping."""
+    try:
+        yield
+    except Exception as error:
+        if (known := find_input_error(error, (InputError, OSError))) and known is not error:
+            raise known from None
+        if str(error).startswith("Failed to instantiate") and isinstance(error.__cause__, TypeError | ValueError):
+            raise InputError(f"A setting cannot be used: {error.__cause__}") from error
+        raise

@@ -22,12 +22,12 @@ from tqdm import tqdm
 from common import api
 from common.data import Case, Split, read_manifest
 from common.data.splits import draw
-from common.engine.imagenet import copy_imagenet
-from common.engine.model import Model
 from common.io.files import write_json, written_aside
 from common.metrics.bootstrap import with_intervals
-from common.metrics.figures import auc, grade_figures
+from common.metrics.classification import auc, grade_metrics
 from common.networks.resnet import imagenet_resnet
+from common.scoring.model import Model
+from common.training.imagenet import copy_imagenet
 
 FOLDS, EPOCHS = 5, 40
 
@@ -86,9 +86,9 @@ class Images:
 
 
 def views(model: Model, case: Case) -> torch.Tensor:
-    loaded = model.reader(case.request())
+    loaded = model.pipeline.read(case.request())
     if model.task.needs_point:
-        plane = model.to_input(loaded)["image"]
+        plane = model.pipeline.convert(loaded)["image"]
         return torch.stack([plane.rot90(turns, (1, 2)) for turns in range(4)]).expand(-1, 3, -1, -1)
     pixels = torch.from_numpy(np.atleast_3d(loaded["image"])).permute(2, 0, 1)
     return ((pixels / 255 - 0.45) / 0.225).expand(1, 3, -1, -1)
@@ -142,7 +142,7 @@ def train_folds(
     ]
     folds = []
     for fold in range(FOLDS):
-        sides = np.array([Split(folds=FOLDS, fold=fold).side_of(unit) for unit in units])
+        sides = np.array([Split(folds=FOLDS, fold=fold).split_of(unit) for unit in units])
         train = balanced(rows[sides == "train"], labels) if protocol.balance == "after" else rows[sides == "train"]
         features = StandardScaler().fit(images.features[train]).transform(images.features)
         model = MLPClassifier((128,), batch_size=64, random_state=np.random.RandomState(fold))
@@ -177,7 +177,7 @@ def audit(images: Images, protocols: dict[str, Protocol]) -> dict[str, Any]:
         found: dict[tuple[str, str], float] = {}
         for name, mask in masks.items():
             own = at[mask[at]]
-            grades = grade_figures(labels[own], probabilities[own].argmax(1), classes)
+            grades = grade_metrics(labels[own], probabilities[own].argmax(1), classes)
             kept = {figure: grades[figure] for figure in ("accuracy", "kappa", "quadratic_kappa")}
             kept |= {"auc": auc(labels[own] == 1, probabilities[own, 1])} if classes == 2 else {}
             kept["mean_recall"] = float(np.mean([grades[f"recall_{label}"] for label in range(classes)]))

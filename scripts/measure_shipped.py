@@ -1,4 +1,4 @@
-"""Measure the shipped weights on the data that training does not score, and print the model cards' figures.
+"""Measure the shipped weights on the data that training does not score, and print the model cards' metrics.
 
     python scripts/measure_shipped.py nodules|idrid|inbreast|mias DATA RUNS
 
@@ -17,11 +17,11 @@ import SimpleITK as sitk
 from common import api
 from common.catalog import find_bundle
 from common.data import Case, Split, read_manifest
-from common.engine.model import Model
-from common.engine.weights import read_record
 from common.io.files import write_json
 from common.metrics.summary import summarise
 from common.outputs.report import format_estimate
+from common.scoring.model import Model
+from common.weights.record import read_record
 
 NODULE_BUNDLES = ("dirlean", "anisotropic", "cnn_elm")
 
@@ -41,10 +41,10 @@ def keep(bundle: str, title: str, summary: dict[str, Any]) -> None:
 
 
 def scores(model: Model, cases: list[Case]) -> np.ndarray:
-    return np.array([model.probabilities(model.reader(case.request())) for case in cases])
+    return np.array([model.infer(model.prepare(case.request()).inputs[0])[0].cpu().numpy() for case in cases])
 
 
-def figures(
+def metrics(
     model: Model, cases: list[Case], probabilities: np.ndarray, threshold: float | None = None, values: str = ""
 ) -> dict[str, Any]:
     chosen = [i for i, case in enumerate(cases) if case.label is not None and values in ("", case.cells.get("values"))]
@@ -81,7 +81,7 @@ def nodules(data: Path, runs: Path) -> None:
     twins = [by_id[cube.cells["nodule_id"]] for cube in cubes]
     excluded = {cube.groups for cube in cubes}
     test = [
-        c for c in slabs if Split().side_of(c.groups[0]) == "test" and c.groups not in excluded and c.label is not None
+        c for c in slabs if Split().split_of(c.groups[0]) == "test" and c.groups not in excluded and c.label is not None
     ]
     directions = np.random.default_rng(0).normal(size=(len(cubes), 3))
     offsets = 2 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
@@ -91,7 +91,7 @@ def nodules(data: Path, runs: Path) -> None:
     for name, model in models.items():
         on_test[name], on_twins = scores(model, test), scores(model, twins)[:, 1]
         for values in ("", "exact", "approximate"):
-            show(f"{name}, test slabs {values}", figures(model, test, on_test[name], values=values))
+            show(f"{name}, test slabs {values}", metrics(model, test, on_test[name], values=values))
         forms = {"Whole 1 mm cubes of LIDC-IDRI": cubes}
         if name == "anisotropic":
             forms["The cubes at their scans' spacing"] = [
@@ -101,16 +101,16 @@ def nodules(data: Path, runs: Path) -> None:
             centred = scores(model, form)
             on_cubes.setdefault(name, centred)
             moved = scores(model, [replace(c, point=tuple(c.point + o)) for c, o in zip(form, offsets, strict=True)])
-            keep(name, title, figures(model, form, centred))
+            keep(name, title, metrics(model, form, centred))
             print(f"  mean p(cube) - p(slab) {np.mean(centred[:, 1] - on_twins):+.3f}")
             print(f"  mean change for a 2 mm click {np.abs(moved - centred)[:, 1].mean():.3f}")
     threshold = float(np.mean([model.info.threshold for model in models.values()]))
     for title, cases, own in (("test slabs", test, on_test), ("cubes", cubes, on_cubes)):
-        show(f"ensemble, {title}", figures(first, cases, np.mean(list(own.values()), 0), threshold))
+        show(f"ensemble, {title}", metrics(first, cases, np.mean(list(own.values()), 0), threshold))
 
     elm = models["cnn_elm"]
     elm.network.get_buffer("backbone.elm.fits").zero_()
-    gain = figures(
+    gain = metrics(
         elm, [replace(c, diameter_mm=p) for c, p in zip(test, scores(elm, test)[:, 1], strict=True)], on_test["cnn_elm"]
     )
     print("\nThe CNN's own head on the test slabs: AUC", format_estimate(gain["baselines"]["diameter_auc"]))

@@ -10,8 +10,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from common.catalog import all_bundles
-from common.engine.weights import read_record
 from common.outputs.report import format_estimate
+from common.weights.record import read_record
 
 SCRIPTS = Path(__file__).parent
 PAGE = SCRIPTS.parent / "docs/reproduction.md"

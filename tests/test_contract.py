@@ -45,12 +45,12 @@ def test_it_is_configuration_weights_and_a_card(bundle):
     assert json.loads(text)["test"]["cases"] > 0 and '"/' not in text and " /" not in text
 
 
-@pytest.mark.parametrize(("config", "kind"), [("train", "train"), ("inference", "infer"), ("evaluate", "infer")])
-def test_monai_finds_every_property_and_nothing_is_written(bundle, config, kind, tmp_path, monkeypatch):
+@pytest.mark.parametrize("overlay", [[], ["evaluate"]])
+@pytest.mark.parametrize(("config", "kind"), [("train", "train"), ("inference", "infer")])
+def test_monai_finds_every_property_and_nothing_is_written(bundle, config, overlay, kind, tmp_path, monkeypatch):
+    files = [file for name in (config, *overlay) for file in bundle.config_files(name)]
     monkeypatch.chdir(tmp_path)
-    workflow = monai.bundle.create_workflow(
-        config_file=bundle.config_files(config), workflow_type=kind, bundle_root=str(bundle.root)
-    )
+    workflow = monai.bundle.create_workflow(config_file=files, workflow_type=kind, bundle_root=str(bundle.root))
     assert workflow.check_properties() == []
     assert not list(tmp_path.iterdir())
 

@@ -25,7 +25,7 @@ def test_a_difference_can_be_asked_for_either_way_round():
 def test_on_features_without_signal_only_the_leaks_beat_chance(monkeypatch):
     monkeypatch.setattr(audit_protocols, "EPOCHS", 15)
     features = np.random.default_rng(0).normal(size=(200, 100))
-    cases = [Case(i, {}, Path(), label=int(i % 4 == 0), groups=(f"p{i}",)) for i in range(200)]
+    cases = [Case(i, {"patient_id": f"p{i}"}, Path(), label=int(i % 4 == 0)) for i in range(200)]
     twice = Images(features.repeat(2, 0), [case for case in cases for _ in range(2)])
     protocols = {"sound": Protocol(), "after": Protocol(balance="after"), "image": Protocol("image")}
     found = audit(twice, protocols | {"before": Protocol("image", balance="before"), "epoch": Protocol(test_parts=4)})

@@ -45,7 +45,7 @@ def test_scores_carry_over_from_slabs_to_cubes_and_bear_a_loose_click(real_data,
 
 def test_no_nodule_bundle_has_seen_anothers_test_patients(real_data):
     patients = {row["patient_id"].lower() for row in read_csv(real_data / "lidc/slabs/labels.csv")}
-    held_out = {patient for patient in patients if Split().side_of(patient) == "test"}
+    held_out = {patient for patient in patients if Split().split_of(patient) == "test"}
     held_out |= {row["patient_id"].lower() for row in read_csv(real_data / "lidc/cubes/labels.csv")}
     for name in NODULE_BUNDLES:
         seen = {patient for side in api.load(name).info.record["seen"].values() for patient in side["patients"]}

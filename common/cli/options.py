@@ -10,7 +10,7 @@ from common.errors import InputError
 
 BundleName = Annotated[str, typer.Argument(help="A name from `screening list`, or a bundle's folder.")]
 BundleNames = Annotated[str, typer.Argument(help="A bundle, or several nodule bundles joined by commas.")]
-Labels = Annotated[Path, typer.Argument(help="A manifest with labels: CSV, xlsx or a MONAI datalist.")]
+Labels = Annotated[Path, typer.Argument(help="A manifest with labels: a CSV, a spreadsheet or a MONAI datalist.")]
 Output = Annotated[Path, typer.Option("--output", "-o", help="The folder for the results.")]
 Frame = Annotated[str, typer.Option(help="What points are in: lps or ras millimetres, or voxel indices.")]
 Weights = Annotated[list[Path] | None, typer.Option(help="A model.pt to use instead of the shipped one; one a bundle.")]
@@ -33,4 +33,6 @@ def settings_from(overrides: list[str] | None, **options: Any) -> dict[str, Any]
             settings[key] = json.loads(text.lower() if text.lower() in ("true", "false", "null") else text)
         except json.JSONDecodeError:
             settings[key] = text
+        except RecursionError:
+            raise InputError(f"--set {key}: its JSON is nested too deeply.") from None
     return settings

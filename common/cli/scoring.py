@@ -31,6 +31,9 @@ def predict(
     weights: Weights = None,
     explain: Annotated[bool, typer.Option("--explain", help="Add Grad-CAM heatmaps.")] = False,
     dicom_sr: Annotated[bool, typer.Option("--dicom-sr", help="Write a DICOM structured report a case.")] = False,
+    min_detection_score: Annotated[
+        float, typer.Option(min=0, max=1, help="In a detector's output, skip the boxes with a lower score.")
+    ] = 0.5,
     resume: Resume = False,
 ) -> None:
     """Score cases, and write predictions.csv and report.html."""
@@ -47,6 +50,7 @@ def predict(
             weights=weights,
             explain=explain,
             dicom_sr=dicom_sr,
+            min_detection_score=min_detection_score,
             resume=resume,
         )
     )
@@ -62,7 +66,7 @@ def evaluate(
     allow_seen: Annotated[bool, typer.Option("--allow-seen", help="Accept cases that the weights have seen.")] = False,
     resume: Resume = False,
 ) -> None:
-    """Score labelled cases, and add figures with their intervals."""
+    """Score labelled cases, and add metrics with their intervals."""
     from common import api
 
     show_results(

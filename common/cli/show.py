@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 if TYPE_CHECKING:
-    from common.engine.results import Results
+    from common.scoring.results import Results
 
 _MAX_LINES = 20
 
 
 def show_results(results: "Results") -> None:
-    """Print the first cases or the figures, then the failures. Exits with status 1 if there were any."""
+    """Print the first cases or the metrics, then the failures. Exits with status 1 if there were any."""
     from common.outputs.predictions import joint_threshold
     from common.outputs.report import format_estimate, title_of
 
@@ -38,21 +38,22 @@ def show_results(results: "Results") -> None:
         print(f"Error in row {results.cases[index].line}: {message}", file=sys.stderr)
     if results.probabilities:
         print(*dict.fromkeys(model.record["score_meaning"] for model in results.models))
-    counts = f"{len(results.probabilities)} scored, {len(results.messages)} failed."
+    counts = f"{len(results.probabilities)} scored, {results.failed} failed"
+    counts += f", {len(results.skipped)} skipped." if results.skipped else "."
     print(f"{counts} Threshold {joint_threshold(results.models):.3f}. Report: {results.folder / 'report.html'}")
     if results.messages:
         raise typer.Exit(1)
 
 
 def show_study(summary: Mapping[str, Any] | None, folder: Path) -> None:
-    """Print each model's main figure, once the study has one."""
+    """Print each model's main metric, once the study has one."""
     from common.outputs.report import format_estimate, title_of
 
     if summary is None:
         print("The job that finishes the last run writes the report.")
         return
-    figure, width = summary["main_figure"], max(map(len, summary["models"])) + 2
-    print(f"{title_of(figure)} on {summary['cases']} held-out cases of {summary['patients']} patients (95% intervals)")
+    metric, width = summary["main_figure"], max(map(len, summary["models"])) + 2
+    print(f"{title_of(metric)} on {summary['cases']} held-out cases of {summary['patients']} patients (95% intervals)")
     for name, model in summary["models"].items():
-        print(f"  {name:{width}}{format_estimate(model['metrics'][figure])}")
+        print(f"  {name:{width}}{format_estimate(model['metrics'][metric])}")
     print(*summary["notes"], f"Report: {folder / 'report.html'}", sep="\n")

@@ -39,7 +39,6 @@ def check(
 
     settings = settings_from(overrides, seed=seed, frame=frame)
     print(*api.check(bundle, manifest, variant=variant, weights=weights, settings=settings), sep="\n")
-    print("Every row can be used, and no patient or image is on two sides.")
 
 
 @app.command()

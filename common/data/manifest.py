@@ -1,6 +1,5 @@
 """Manifests: one case a row. A bad row becomes a case with a `problem`, so that all can be listed at once."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from common.data.point_lists import table_from_json
+from common.data.ids import canonical_id
+from common.data.json_lists import MIN_DETECTION_SCORE, read_json_table
 from common.data.task import Task
 from common.errors import InputError, refuse_all
 from common.io.table import Row, Table, as_typed, parse_number, read_table
@@ -22,7 +22,13 @@ _BLANKS = ("", "na", "n/a", "nan", "null", "#n/a")
 
 @dataclass(frozen=True)
 class Case:
-    """One row. `groups` holds its patient and group ids; `cells` holds the row as written."""
+    """One row of a manifest.
+
+    Attributes:
+        cells: the row as written.
+        problem: why it cannot be used. With `skipped`, that is intended, and no error.
+        detection_size_mm: the size of the detector's box, if the point is its centre.
+    """
 
     line: int
     cells: dict[str, str]
@@ -32,14 +38,34 @@ class Case:
     label: int | None = None
     ratings: tuple[int, ...] = ()
     diameter_mm: float | None = None
-    groups: tuple[str, ...] = ()
+    detection_size_mm: float | None = None
     problem: str = ""
+    skipped: bool = False
+
+    @property
+    def groups(self) -> tuple[str, ...]:
+        """Its patient id and group id, where it has them, in lower case."""
+        return tuple(self._named.values())
+
+    @property
+    def group_keys(self) -> tuple[str, ...]:
+        """What it shares with the other rows of its patient or group, however their ids are spelt."""
+        return tuple(f"{column}:{canonical_id(name)}" for column, name in self._named.items())
+
+    @property
+    def has_patient(self) -> bool:
+        return "patient_id" in self._named
+
+    @property
+    def _named(self) -> dict[str, str]:
+        names = {column: self.cells.get(column, "").strip().casefold() for column in GROUP_COLUMNS}
+        return {column: name for column, name in names.items() if name not in _BLANKS}
 
     @property
     def name(self) -> str:
         """The image as the manifest gives it, and the point."""
-        place = f" at {', '.join(f'{v:g}' for v in self.point)} ({self.frame.upper()})" if self.point else ""
-        return self.cells["image"] + place
+        location = f" at {', '.join(f'{v:g}' for v in self.point)} ({self.frame.upper()})" if self.point else ""
+        return self.cells["image"] + location
 
     def portable_cells(self) -> dict[str, Any]:
         """The row for a comma-separated manifest in any folder: an absolute path, and no decimal commas."""
@@ -50,8 +76,9 @@ class Case:
         """The dictionary that a bundle's preprocessing takes."""
         if self.point is None:
             return {"image": str(self.image)}
+        box = {"detection_size_mm": self.detection_size_mm} if self.detection_size_mm else {}
         series_uid = self.cells.get("series_uid", "")
-        return {"image": str(self.image), "point": self.point, "frame": self.frame, "series_uid": series_uid}
+        return {"image": str(self.image), "point": self.point, "frame": self.frame, "series_uid": series_uid, **box}
 
 
 @dataclass(frozen=True)
@@ -77,26 +104,34 @@ class Manifest:
 
 
 def read_manifest(
-    path: str | Path, task: Task, frame: str = "lps", dataset_dir: str | Path | None = None, labelled: bool = False
+    path: str | Path,
+    task: Task,
+    frame: str = "lps",
+    dataset_dir: str | Path | None = None,
+    labelled: bool = False,
+    min_detection_score: float = MIN_DETECTION_SCORE,
 ) -> Manifest:
-    """Read a CSV, xlsx or JSON manifest.
+    """Read a manifest from a CSV, spreadsheet or JSON file.
 
     Args:
         frame: what the coordinates are in: "lps" or "ras" millimetres, or "voxel" indices.
         dataset_dir: what relative image paths start from; by default the manifest's folder.
         labelled: read the labels too. Otherwise they only pass through.
+        min_detection_score: in a detector's output, boxes with a lower score are skipped.
     """
     path = Path(path)
     if not path.is_file():
         raise InputError(f"{path}: there is no such manifest. Give the path of a CSV, xlsx or JSON table.")
     if path.suffix.lower() == ".json":
-        try:
-            table = table_from_json(path, json.loads(path.read_text("utf-8-sig")), frame)
-        except (json.JSONDecodeError, UnicodeDecodeError) as error:
-            raise InputError(f"{path}: is not valid JSON ({error}).") from error
+        table = read_json_table(path, frame, min_detection_score)
     else:
         table = read_table(path, "image", _KNOWN)
     return manifest_from_table(path, table, task, frame, Path(dataset_dir or path.parent), labelled)
+
+
+def optional_manifest(path: str | Path | None, task: Task, **options: Any) -> Manifest:
+    """Read a manifest, or give an empty one when there is no path, so that a config can be inspected without data."""
+    return Manifest(Path(), [], []) if path is None else read_manifest(path, task, **options)
 
 
 def manifest_from_table(
@@ -115,6 +150,9 @@ def manifest_from_table(
 
 def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, labelled: bool) -> Case:
     cells = {column: as_typed(cell) for column, cell in row.cells.items()}
+    image = (dataset_dir / Path(cells["image"].replace("\\", "/"))).absolute()
+    if row.skipped:
+        return Case(row.line, cells, image, problem=row.problem, skipped=True)
     problems = [row.problem] if row.problem else []
 
     def parsed(column: str, parse: Callable[[str], Any], optional: bool = True) -> Any:
@@ -130,6 +168,7 @@ def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, lab
     def number(text: str) -> float:
         return parse_number(text, table.decimal_comma)
 
+    is_box = task.needs_point and bool(cells.get("detection_size_mm"))
     stated = next((cell.lower() for column, cell in cells.items() if column.lower() == "frame"), "")
     if task.needs_point and stated in FRAMES and stated != frame:
         problems.append(f"frame: it says {stated}, but points are being read as {frame}. Pass --frame {stated}.")
@@ -138,13 +177,13 @@ def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, lab
     return Case(
         line=row.line,
         cells=cells,
-        image=(dataset_dir / Path(cells["image"].replace("\\", "/"))).absolute(),
+        image=image,
         point=tuple(parsed(c, number, optional=False) for c in POINT_COLUMNS) if task.needs_point else None,
         frame=frame,
         label=parsed("label", task.parse_label),
         ratings=(parsed("malignancy_ratings", _parse_ratings) or ()) if task.needs_point else (),
         diameter_mm=parsed("diameter_mm", number) if task.needs_point else None,
-        groups=tuple(cells[c].casefold() for c in GROUP_COLUMNS if cells.get(c, "").casefold() not in _BLANKS),
+        detection_size_mm=parsed("detection_size_mm", number, optional=False) if is_box else None,
         problem=" ".join(problems),
     )
 

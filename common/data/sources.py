@@ -1,17 +1,19 @@
 """Whatever a user points `predict` at, as a manifest."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from common.data.json_lists import MIN_DETECTION_SCORE, as_table
 from common.data.manifest import POINT_COLUMNS, Manifest, manifest_from_table, read_manifest
-from common.data.point_lists import as_table, points_from_markups
+from common.data.markups import MARKUPS_SUFFIXES, read_markups
 from common.data.task import Task
 from common.errors import InputError
-from common.io.dicom_pixels import is_dicom
+from common.io.dicom_file import is_dicom, read_header
+from common.io.dicom_kinds import is_document
 from common.io.files import files_under
 from common.io.image import IMAGE_SUFFIXES
+from common.io.output_folder import without_own_outputs
 from common.io.table import TABLE_SUFFIXES, parse_number
 
 Point = str | Path | Sequence[float]
@@ -19,20 +21,25 @@ _OTHER_PICTURES = frozenset({".bmp", ".gif", ".heic", ".jp2", ".pgm", ".ppm", ".
 
 
 def cases_from(
-    source: Path, task: Task, at: Sequence[Point] = (), frame: str = "lps", series_uid: str = ""
+    source: Path,
+    task: Task,
+    at: Sequence[Point] = (),
+    frame: str = "lps",
+    series_uid: str = "",
+    min_detection_score: float = MIN_DETECTION_SCORE,
 ) -> Manifest:
-    """A manifest; or a CT with points, each "x,y,z", three numbers or a markups file; or a 2D image or folder."""
+    """List the cases in a manifest, in a CT with the points `at`, or in a 2D image or a folder of them."""
     if not source.exists():
         raise InputError(f"{source} does not exist. Check the path.")
     if source.is_file() and source.suffix.lower() in (*TABLE_SUFFIXES, ".json"):
         if at or series_uid:
             raise InputError(f"{source}: a manifest has its own points and series. Leave out --at and --series.")
-        return read_manifest(source, task, frame)
+        return read_manifest(source, task, frame, min_detection_score=min_detection_score)
     if task.needs_point:
         if not at:
             raise InputError(f"{source}: say where the nodule is, with --at X,Y,Z in LPS millimetres.")
         scan = {"image": source} | ({"series_uid": series_uid} if series_uid else {})
-        items = [scan | point for given in at for point in _points(given, frame)]
+        items = [scan | point for given in at for point in points_from(given, frame)]
     elif at or series_uid:
         raise InputError("This bundle scores whole images. Leave out --at and --series.")
     else:
@@ -41,22 +48,25 @@ def cases_from(
 
 
 def images_under(folder: Path) -> list[Path]:
-    return [
-        path
-        for path in files_under(folder)
-        if path.name.upper() != "DICOMDIR"
-        and (path.suffix.lower() in IMAGE_SUFFIXES | _OTHER_PICTURES or is_dicom(path))
-    ]
+    """List the 2D images in a folder. DICOM reports and this package's own heatmaps are not among them."""
+    return [path for path in without_own_outputs(files_under(folder)) if _is_image(path)]
 
 
-def _points(given: Point, frame: str) -> list[dict[str, Any]]:
-    if isinstance(given, str | Path) and str(given).lower().endswith(".json"):
+def _is_image(path: Path) -> bool:
+    try:
+        if is_dicom(path):
+            return not is_document(read_header(path, ["SOPClassUID", "Rows"]))
+    except InputError:
+        return True  # a damaged file gets an error row
+    return path.suffix.lower() in IMAGE_SUFFIXES | _OTHER_PICTURES
+
+
+def points_from(given: Point, frame: str) -> list[dict[str, Any]]:
+    """Turn "x,y,z", three numbers or a markups file into manifest cells."""
+    if isinstance(given, str | Path) and str(given).lower().endswith(MARKUPS_SUFFIXES):
         if frame.lower() != "lps":
             raise InputError(f"{given}: a markups file states its own frame. Leave the frame option out.")
-        try:
-            return points_from_markups(Path(given), json.loads(Path(given).read_text("utf-8-sig")))
-        except (json.JSONDecodeError, UnicodeDecodeError) as error:
-            raise InputError(f"{given}: is not valid JSON ({error}).") from error
+        return read_markups(Path(given))
     parts = str(given).strip("()[] ").split(",") if isinstance(given, str | Path) else given
     try:
         return [dict(zip(POINT_COLUMNS, (parse_number(str(part).strip()) for part in parts), strict=True))]

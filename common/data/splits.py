@@ -1,4 +1,4 @@
-"""Train, validation and test sides that keep each patient, and each repeated image, together."""
+"""Train, validation and test splits that keep each patient, and each repeated image, together."""
 
 import hashlib
 import logging
@@ -10,7 +10,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from common.errors import InputError, refuse_all
 
-SIDES = ("train", "validation", "test")
+SPLITS = ("train", "validation", "test")
 _SPELLINGS = {"training": "train", "val": "validation", "valid": "validation", "testing": "test"}
 logger = logging.getLogger(__name__)
 
@@ -20,10 +20,11 @@ class Member:
     """What the split needs to know of one case.
 
     Attributes:
-        ids: its patient and group ids.
+        ids: the keys of its patient and group.
         hashes: of its file and its pixels.
         given: its cell in a `split` column.
-        seen: the side that the starting weights had it on, or "".
+        seen: the split that the starting weights had it in, or "".
+        name: what its split is drawn from, if not its first id.
     """
 
     line: int
@@ -32,6 +33,7 @@ class Member:
     label: int | None = None
     given: str = ""
     seen: str = ""
+    name: str = ""
 
 
 def link(keys: Iterable[Sequence[str]]) -> list[list[int]]:
@@ -53,13 +55,14 @@ def draw(seed: int, group: str, purpose: str = "split") -> float:
 
 @dataclass(frozen=True)
 class Split:
-    """A patient's side follows from the seed and their id alone, so it is the same in every table.
+    """Divides patients into training, validation and test splits.
 
-    Each class is thus divided in the given shares on average. Only when that leaves a side without any case of a
-    class is a patient moved, and the move is logged.
+    A patient's split follows from the seed and their id alone, so it is the same in every table. Each class is thus
+    divided in the given shares on average. Only when that leaves a split without any case of a class is a patient
+    moved, and the move is logged.
 
     Attributes:
-        folds: above 1, the test side is fold number `fold` (from 0) of that many, and `test` is not used.
+        folds: above 1, the test split is fold number `fold` (from 0) of that many, and `test` is not used.
     """
 
     seed: int = 0
@@ -74,94 +77,94 @@ class Split:
         if not 0 <= self.fold < self.folds:
             raise InputError(f"fold must be from 0 to {self.folds - 1}, got {self.fold}.")
 
-    def side_of(self, group: str) -> str:
-        place = draw(self.seed, group)
+    def split_of(self, group: str) -> str:
+        drawn = draw(self.seed, group)
         if self.folds == 1:
-            return "test" if place < self.test else "validation" if place < self.test + self.validation else "train"
-        if int(place * self.folds) == self.fold:
+            return "test" if drawn < self.test else "validation" if drawn < self.test + self.validation else "train"
+        if int(drawn * self.folds) == self.fold:
             return "test"
         return "validation" if draw(self.seed, group, f"fold {self.fold}") < self.validation else "train"
 
     def assign(self, members: Sequence[Member]) -> list[str]:
-        """Each member's side. A `split` column is obeyed, and refused if it leaks."""
+        """Each member's split. A `split` column is obeyed, and refused if it leaks."""
         linked = link((*m.ids, *m.hashes) for m in members)
         groups = [[members[i] for i in indices] for indices in linked]
         if any(m.given for m in members):
             if self.folds > 1:
                 raise InputError("Cross-validation makes its own split. Remove the split column.")
-            sides = self._obey(groups)
+            splits = self._obey(groups)
         else:
-            sides = self._deal(groups)
-        by_index = {i: side for indices, side in zip(linked, sides, strict=True) for i in indices}
+            splits = self._deal(groups)
+        by_index = {i: split for indices, split in zip(linked, splits, strict=True) for i in indices}
         return [by_index[i] for i in range(len(members))]
 
     def _deal(self, groups: list[list[Member]]) -> list[str]:
-        drawn = [self.side_of(_name(group)) for group in groups]
+        drawn = [self.split_of(_name(group)) for group in groups]
         if len(groups) >= 10 and drawn.count("test") > 0.9 * len(groups) > self.test * len(groups):
             logger.warning(
-                "%d of %d patients fall on the test side. If they were an earlier run's test side, use another --seed.",
+                "%d of %d patients fall in the test split. If they were an earlier run's, use another --seed.",
                 drawn.count("test"),
                 len(groups),
             )
-        sides = ["train" if _too_familiar(group, side) else side for group, side in zip(groups, drawn, strict=True)]
-        if moved := sum(a != b for a, b in zip(drawn, sides, strict=True)):
+        splits = ["train" if _would_leak(group, split) else split for group, split in zip(groups, drawn, strict=True)]
+        if moved := sum(a != b for a, b in zip(drawn, splits, strict=True)):
             if self.folds > 1:
                 raise InputError(
                     f"The starting weights have seen {moved} held-out patients. "
                     "Choose a variant that does not start from them, such as imagenet."
                 )
             logger.warning("%d patients go to training because the starting weights have seen them.", moved)
-        self._cover_classes(groups, sides, ["validation"] + (["test"] if self.test and self.folds == 1 else []))
-        return sides
+        self._cover_classes(groups, splits, ["validation"] + (["test"] if self.test and self.folds == 1 else []))
+        return splits
 
     def _obey(self, groups: list[list[Member]]) -> list[str]:
-        problems, sides = [], []
+        problems, splits = [], []
         for group in groups:
             lines = defaultdict(list)
             for member in group:
                 lines[_SPELLINGS.get(member.given.casefold(), member.given.casefold())].append(member.line)
-            where = "; ".join(f"'{side}' in row {', '.join(map(str, rows))}" for side, rows in lines.items())
-            sides.append(next(iter(lines)))
-            if not set(lines) <= set(SIDES):
+            where = "; ".join(f"'{split}' in row {', '.join(map(str, rows))}" for split, rows in lines.items())
+            splits.append(next(iter(lines)))
+            if not set(lines) <= set(SPLITS):
                 problems.append(f"{where}: expected train, validation or test.")
             elif len(lines) > 1:
-                problems.append(f"{where}: one patient or image is on two sides, which leaks.")
-            elif _too_familiar(group, sides[-1]):
+                problems.append(f"{where}: one patient or image is in two splits, which leaks.")
+            elif _would_leak(group, splits[-1]):
                 problems.append(f"{where}: the starting weights have seen this patient or image, which leaks.")
         refuse_all("The split column cannot be used. Correct these rows, or remove the column:", problems)
-        if "validation" not in sides:
+        if "validation" not in splits:
             logger.warning("The split column names no validation cases, so they are taken from its training patients.")
             for i, group in enumerate(groups):
                 drawn = draw(self.seed, _name(group), "validation") < self.validation
-                if drawn and sides[i] == "train" and not _too_familiar(group, "validation"):
-                    sides[i] = "validation"
-            self._cover_classes(groups, sides, ["validation"])
-        return sides
+                if drawn and splits[i] == "train" and not _would_leak(group, "validation"):
+                    splits[i] = "validation"
+            self._cover_classes(groups, splits, ["validation"])
+        return splits
 
-    def _cover_classes(self, groups: list[list[Member]], sides: list[str], needy: list[str]) -> None:
-        """Give each needy side a training patient of any class that it lacks, and training one if it has none."""
+    def _cover_classes(self, groups: list[list[Member]], splits: list[str], needy: list[str]) -> None:
+        """Give each needy split a training patient of any class that it lacks, and training one if it has none."""
         classes = [{m.label for m in group if m.label is not None} for group in groups]
         order = sorted(range(len(groups)), key=lambda i: draw(self.seed, _name(groups[i])))
         for label in sorted(set().union(*classes)):
             holders = [i for i in order if label in classes[i]]
-            for side in ("train", *needy):
-                if any(sides[i] == side for i in holders):
+            for split in ("train", *needy):
+                if any(splits[i] == split for i in holders):
                     continue
                 for donor in ("train", *needy):
-                    own = [i for i in holders if sides[i] == donor]
-                    spare = [i for i in own if not _too_familiar(groups[i], side)]
+                    own = [i for i in holders if splits[i] == donor]
+                    spare = [i for i in own if not _would_leak(groups[i], split)]
                     if len(own) > 1 and spare:
-                        sides[spare[0]] = side
-                        where = side if self.folds == 1 else f"fold {self.fold}'s {side}"
+                        splits[spare[0]] = split
+                        where = split if self.folds == 1 else f"fold {self.fold}'s {split}"
                         logger.warning("One patient is moved to %s, which had no case with label %d.", where, label)
                         break
 
 
 def _name(group: list[Member]) -> str:
-    return min(member.ids[0] for member in group)
+    return min(member.name or member.ids[0] for member in group)
 
 
-def _too_familiar(group: list[Member], side: str) -> bool:
+def _would_leak(group: list[Member], split: str) -> bool:
     """Test cases must be new to the starting weights, and validation cases must not have trained them."""
     seen = {member.seen for member in group} - {""}
-    return bool(seen) if side == "test" else side == "validation" and "train" in seen
+    return bool(seen) if split == "test" else split == "validation" and "train" in seen

@@ -11,10 +11,12 @@ _SUSPICION_OF_RATING = {1: 0.0, 2: 0.1, 3: 0.5, 4: 0.9, 5: 1.0}
 
 @dataclass(frozen=True)
 class Targets:
-    """Attributes:
-    use_ratings: teach the mean of the readers' suspicion (0, 0.1, 0.5, 0.9 and 1 for ratings 1 to 5). This also
-        brings in rated nodules that have no label. A label that contradicts the ratings, say from pathology, wins.
-    uncertain_is_malignant: an unlabelled nodule whose mean rating is 3 counts as malignant.
+    """Decides what the network is taught for each case.
+
+    Attributes:
+        use_ratings: teach the mean of the readers' suspicion (0, 0.1, 0.5, 0.9 and 1 for ratings 1 to 5). This also
+            brings in rated nodules that have no label. A label that contradicts the ratings, say from pathology, wins.
+        uncertain_is_malignant: an unlabelled nodule whose mean rating is 3 counts as malignant.
     """
 
     use_ratings: bool = False

@@ -5,22 +5,58 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from common.errors import InputError
 from common.io.table import column_key, parse_number
+
+MODALITIES = ("lung", "eye", "breast", "image")
 
 
 @dataclass(frozen=True)
 class Task:
-    """Attributes:
-    classes: their names, in the order of the network's outputs.
-    meaning: a sentence for reports on what the score is, and is not.
-    needs_point: whether a case is a point in a CT, not a whole 2D image.
-    referable_from: for ordered grades, the lowest that counts as positive. Grades are written as numbers.
+    """The question that a network answers.
+
+    Attributes:
+        classes: their names, in the order of the network's outputs.
+        meaning: a sentence for reports on what the score is, and is not. "{positive}" in it stands for the lowest
+            positive label.
+        needs_point: whether a case names a point in its image.
+        referable_from: for ordered grades, the lowest that counts as positive. Grades are written as numbers.
+        modality: "lung", "eye", "breast", or "image" for any other 2D picture. By default "lung" with a point, and
+            otherwise "image".
+
+    Example:
+        >>> task = Task(["benign", "malignant"], needs_point=True)
+        >>> task.modality, task.score_column, task.parse_label("Malignant")
+        ('lung', 'p_malignant', 1)
     """
 
     classes: Sequence[str]
     meaning: str = ""
     needs_point: bool = False
     referable_from: int | None = None
+    modality: str = ""
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "modality", self.modality or ("lung" if self.needs_point else "image"))
+        if self.modality not in MODALITIES:
+            raise InputError(f"A task's modality is one of {', '.join(MODALITIES)}; got {self.modality!r}.")
+        named = isinstance(self.classes, list | tuple) and all(isinstance(name, str) for name in self.classes)
+        if not named or not 2 <= len(self.classes) == len({name.casefold() for name in self.classes}):
+            raise InputError(f"A task's classes are a list of two or more different names; got {self.classes!r}.")
+        if self.referable_from not in (range(1, len(self.classes)) if self.graded or len(self.classes) > 2 else [None]):
+            raise InputError(
+                f"With {len(self.classes)} classes, task#referable_from must name the lowest positive grade, from 1 to "
+                f"{len(self.classes) - 1}; got {self.referable_from!r}."
+            )
+
+    @property
+    def question(self) -> tuple[tuple[str, ...], int | None]:
+        """What two tasks must share for their scores to mean the same."""
+        return tuple(self.classes), self.referable_from
+
+    @property
+    def score_meaning(self) -> str:
+        return self.meaning.replace("{positive}", self.labels[self.first_positive])
 
     @property
     def graded(self) -> bool:
@@ -40,8 +76,8 @@ class Task:
         """The classes as tables write them."""
         return [str(i) for i in range(len(self.classes))] if self.graded else list(self.classes)
 
-    def score_figure(self, name: str) -> str:
-        """What metrics.json calls a two-class figure of the score, such as "auc"."""
+    def metric_name(self, name: str) -> str:
+        """What metrics.json calls a two-class metric of the score, such as "auc"."""
         return f"referable_{name}" if self.graded else name
 
     def score(self, probabilities: np.ndarray) -> np.ndarray:
@@ -51,7 +87,7 @@ class Task:
         """The likeliest grade or, with two classes, whether the score reaches the threshold."""
         return probabilities.argmax(-1) if self.graded else (self.score(probabilities) >= threshold).astype(int)
 
-    def has_both_sides(self, labels: Iterable[int | None]) -> bool:
+    def has_both_classes(self, labels: Iterable[int | None]) -> bool:
         """Whether there is a positive and a negative among these."""
         return len({label >= self.first_positive for label in labels if label is not None}) == 2
 

@@ -9,7 +9,7 @@ from skimage import data
 from common import api
 from common.demo.mammogram import synthetic_mammogram
 from common.demo.phantom import SMALL_LPS_MM, SPICULATED_LPS_MM, chest_phantom, dicom_slices, write_slices
-from common.engine.results import Results
+from common.scoring.results import Results
 
 _SYNTHETIC = "This sample is synthetic: its score shows that the software runs, and says nothing of its accuracy."
 

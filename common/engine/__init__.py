@@ -1,47 +1,25 @@
-"""What the bundles' configs wire together."""
+"""The names that the bundles' configs use. Each is imported when a config first asks for it."""
 
-from common.engine.checkpoints import Checkpoints
-from common.engine.cohort import Cohort
-from common.engine.config import default_device, start_bundle
-from common.engine.elm import FitElm
-from common.engine.finish import Finish
-from common.engine.imagenet import match_resnet50
-from common.engine.in_order import InOrder
-from common.engine.inference import PendingCases, RecordResults, optional_manifest
-from common.engine.lesion_seeding import seed_lesion_scorer
-from common.engine.losses import ASoftmaxLoss, OrdinalLoss
-from common.engine.processes import default_workers, join_processes
-from common.engine.results import Results
-from common.engine.run_folder import RunFolder
-from common.engine.schedule import LearningRateSchedule, Reseed, ShuffledBatches, parameter_groups
-from common.engine.validation import ValidationFigures, own_share
-from common.engine.weights import describe, load_trained
+from common.exports import lazy_exports
 
-__all__ = [
-    "ASoftmaxLoss",
-    "Checkpoints",
-    "Cohort",
-    "Finish",
-    "FitElm",
-    "InOrder",
-    "LearningRateSchedule",
-    "OrdinalLoss",
-    "PendingCases",
-    "RecordResults",
-    "Reseed",
-    "Results",
-    "RunFolder",
-    "ShuffledBatches",
-    "ValidationFigures",
-    "default_device",
-    "default_workers",
-    "describe",
-    "join_processes",
-    "load_trained",
-    "match_resnet50",
-    "optional_manifest",
-    "own_share",
-    "parameter_groups",
-    "seed_lesion_scorer",
-    "start_bundle",
-]
+__all__, __getattr__ = lazy_exports(
+    {
+        "common.configs": "RunningConfig default_device start_bundle",
+        "common.data.manifest": "optional_manifest",
+        "common.scoring.loop": "PendingCases RecordResults",
+        "common.scoring.results": "Results",
+        "common.training.checkpoints": "Checkpoints",
+        "common.training.cohort": "Cohort",
+        "common.training.elm": "FitElm",
+        "common.training.finish": "Finish",
+        "common.training.imagenet": "match_resnet50",
+        "common.training.in_order": "InOrder",
+        "common.training.lesion_seeding": "seed_lesion_scorer",
+        "common.training.losses": "ASoftmaxLoss OrdinalLoss",
+        "common.training.processes": "default_workers join_processes",
+        "common.training.run_folder": "RunFolder",
+        "common.training.schedule": "LearningRateSchedule Reseed ShuffledBatches parameter_groups",
+        "common.training.validation": "BackboneInferer ValidationFigures ValidationMetric own_share",
+        "common.weights.recipe": "describe load_trained read_recipe",
+    }
+)

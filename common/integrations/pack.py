@@ -7,8 +7,8 @@ from pathlib import Path
 
 import common
 from common.catalog import Bundle
-from common.engine.weights import read_record
 from common.io.files import files_under, written_aside
+from common.weights.record import read_record
 
 _PACKAGE = Path(common.__file__).parent
 _NOT_NEEDED_BY_CONFIGS = {"bundles", "cli", "demo", "integrations", "study"}

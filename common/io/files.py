@@ -4,34 +4,54 @@ import hashlib
 import json
 import os
 import re
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from common.errors import InputError
+
+_MAX_JSON_DEPTH = 100
+_PAIRED = {"hdr": "img", "img": "hdr", "HDR": "IMG", "IMG": "HDR"}
+
 
 def files_under(folder: Path) -> list[Path]:
-    """Every file at any depth, sorted, leaving out hidden files and folders."""
-    found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(path for path in found if path.is_file())
+    """List every file at any depth, sorted, leaving out hidden files and folders.
+
+    Links are followed, but each folder is entered once, and a link to a folder above itself is passed over.
+    """
+    found, entered, waiting = [], set(), deque([folder])
+    while waiting:
+        parent = waiting.popleft()
+        if (real := parent.resolve()) in entered:
+            continue
+        entered.add(real)
+        for path in sorted(path for path in parent.iterdir() if not path.name.startswith(".")):
+            if path.is_file():
+                found.append(path)
+            elif path.is_dir() and not path.is_symlink():
+                waiting.appendleft(path)  # so that a folder is known by its own name before any link's
+            elif path.is_dir() and not real.is_relative_to(path.resolve()):
+                waiting.append(path)
+    return sorted(found)
 
 
 def files_of(image: Path) -> list[Path]:
-    """The files that make up one image: a folder's contents, or a file and the data file that its header names."""
+    """List the files that make up one image: a folder's contents, or a header and its data file."""
     if image.is_dir():
         return files_under(image)
     files = [image]
     if image.suffix.lower() in (".mhd", ".nhdr") and image.is_file():
         named = re.search(rb"^(?:ElementDataFile\s*=|data ?file:)\s*(.+?)\s*$", image.read_bytes(), re.MULTILINE)
         files += [image.parent / os.fsdecode(named[1])] if named else []
+    elif pair := re.fullmatch(r"(.*\.)(hdr|img|HDR|IMG)(\.gz)?", image.name):
+        files.append(image.with_name(pair[1] + _PAIRED[pair[2]] + (pair[3] or "")))
     return [file for file in files if file.is_file()]
 
 
 def short_hash(*parts: Any) -> str:
-    """64 bits of SHA-256, over bytes or over anything JSON can hold."""
+    """Return 64 bits of SHA-256, over bytes or over anything that JSON can hold."""
     digest = hashlib.sha256()
     for part in parts:
         digest.update(part if isinstance(part, bytes) else json.dumps(part, sort_keys=True, default=str).encode())
@@ -39,7 +59,7 @@ def short_hash(*parts: Any) -> str:
 
 
 def content_hash(image: Path) -> str:
-    """A hash of an image's bytes, whatever its files are called."""
+    """Hash an image's bytes, whatever its files are called."""
     digests = []
     for path in files_of(image):
         with path.open("rb") as file:
@@ -48,14 +68,14 @@ def content_hash(image: Path) -> str:
 
 
 def change_stamp(image: Path) -> str:
-    """A cheap value that changes whenever one of the image's files does."""
+    """Return a cheap value that changes whenever one of the image's files does."""
     stats = ((path, path.stat()) for path in files_of(image))
     return short_hash([(path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for path, stat in stats])
 
 
 @contextmanager
 def written_aside(path: Path) -> Iterator[Path]:
-    """A temporary name to write to, which replaces `path` only once the block has succeeded."""
+    """Give a temporary name to write to, which replaces `path` only once the block has succeeded."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{os.getpid()}.{path.name}")
     try:
@@ -63,6 +83,20 @@ def written_aside(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def read_json(path: Path) -> Any:
+    """Parse a JSON file. One that is broken, or nested too deeply to walk, is an InputError."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: is not valid JSON ({error}).") from error
+    level = [content]
+    for _ in range(_MAX_JSON_DEPTH):
+        nested = (item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list))
+        if not (level := [child for children in nested for child in children]):
+            return content
+    raise InputError(f"{path}: its JSON is nested more than {_MAX_JSON_DEPTH} levels deep. Check the file.")
 
 
 def write_json(path: Path, content: Any) -> None:

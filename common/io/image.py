@@ -1,6 +1,7 @@
 """Photographs and projection radiographs, as a viewer would show them."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import cv2
@@ -9,12 +10,9 @@ from PIL import Image, ImageOps
 from pydicom.dataset import Dataset
 
 from common.errors import InputError
-from common.io.dicom_pixels import decode, has_pixels, is_dicom, read_header
-
-try:
-    from pydicom.pixels import apply_voi_lut
-except ImportError:  # MONAI Label's environment has pydicom 2
-    from pydicom.pixel_data_handlers import apply_voi_lut  # type: ignore[no-redef]
+from common.io.dicom_display import Clipping, present_grey
+from common.io.dicom_file import has_pixels, is_dicom, quiet_pydicom, read_header, read_whole, text_of
+from common.io.dicom_pixels import check_pixel_layout, stored_values
 
 MAX_PIXELS = 150_000_000
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".dcm", ".dicom"})
@@ -22,12 +20,42 @@ IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".dcm", ".
 
 @dataclass(frozen=True)
 class Picture:
-    """`pixels` is float32 (rows, columns, 1 or 3) from 0 (black) to 1. The rest is DICOM's, or empty."""
+    """A 2D image.
 
+    Attributes:
+        name: what messages call it: its path, if it has one.
+        pixels: float32 (rows, columns, 1 or 3), from 0 (black) to 1.
+        header: for DICOM, all but the pixels.
+    """
+
+    name: Path | str
     pixels: np.ndarray
-    modality: str = ""
-    body_part: str = ""
-    presentation_intent: str = ""
+    header: Dataset | None = None
+    clipping: Clipping = field(default_factory=Clipping)
+
+    @classmethod
+    def from_array(
+        cls, name: Path | str, values: np.ndarray, longest_side: int | None = None, white: float | None = None
+    ) -> "Picture":
+        """Scale (rows, columns[, channels]) values to 0..1, shrinking them first if they are too long."""
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            raise InputError(f"{name}: some pixels are NaN or infinite. Export the image again.")
+        white = white or _white_level(values)
+        if longest_side and (shrink := longest_side / max(values.shape[:2])) < 1:
+            size = [max(1, round(n * shrink)) for n in values.shape[1::-1]]
+            values = cv2.resize(values, size, interpolation=cv2.INTER_AREA)
+        pixels = np.atleast_3d(values).astype(np.float32) / white
+        if cv2.meanStdDev(pixels)[1].max() < 0.01:
+            raise InputError(f"{name}: the image is blank. Export it again.")
+        return cls(name, pixels)
+
+    def shrunk(self, longest_side: int | None) -> "Picture":
+        return replace(self, pixels=Picture.from_array(self.name, self.pixels, longest_side, 1.0).pixels)
+
+    def says(self, keyword: str) -> str:
+        """A DICOM attribute in capitals, or "" if the image has none."""
+        with quiet_pydicom():
+            return "" if self.header is None else text_of(self.header, keyword).upper()
 
     def colourfulness(self) -> float:
         """The mean gap between a pixel's largest and smallest channel, relative to the mean brightness."""
@@ -35,26 +63,15 @@ class Picture:
         return float(np.ptp(channels, axis=0).mean() / max(channels.max(axis=0).mean(), 1e-6))
 
 
-def read_image(path: Path, longest_side: int) -> Picture:
+def read_image(path: Path, longest_side: int | None = None) -> Picture:
     """Read a JPEG, PNG, TIFF or DICOM file upright, shrunk if it is longer than `longest_side`."""
     if not path.is_file():
         found = "is a folder" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {found}; expected a JPEG, PNG, TIFF or DICOM file.")
-    dicom = is_dicom(path)
-    header = read_header(path) if dicom else Dataset()
-    pixels, white = _read_dicom(path, header) if dicom else _read_raster(path, longest_side)
-    if not np.isfinite(pixels).all():
-        raise InputError(f"{path}: some pixels are NaN or infinite. Export the image again.")
-    shrink = longest_side / max(pixels.shape[:2])
-    if shrink < 1:
-        size = [max(1, round(n * shrink)) for n in pixels.shape[1::-1]]
-        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
-    pixels = np.atleast_3d(pixels).astype(np.float32) / white
-    if cv2.meanStdDev(pixels)[1].max() < 0.01:
-        raise InputError(f"{path}: the image is blank. Export it again.")
-    return Picture(
-        pixels, *(str(header.get(tag) or "") for tag in ("Modality", "BodyPartExamined", "PresentationIntentType"))
-    )
+    if is_dicom(path):
+        with quiet_pydicom():
+            return _read_dicom(path, longest_side)
+    return Picture.from_array(path, _read_raster(path, longest_side), longest_side)
 
 
 def _check_size(path: Path, columns: int, rows: int, frames: int) -> None:
@@ -72,11 +89,11 @@ def _white_level(pixels: np.ndarray) -> float:
     return float(2 ** max(8, int(top).bit_length()) - 1)
 
 
-def _read_raster(path: Path, longest_side: int) -> tuple[np.ndarray, float]:
+def _read_raster(path: Path, longest_side: int | None) -> np.ndarray:
     try:
-        with Image.open(path, formats=["JPEG", "PNG", "TIFF"]) as image:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=["JPEG", "PNG", "TIFF"]) as image:
             _check_size(path, *image.size, getattr(image, "n_frames", 1) if image.format == "TIFF" else 1)
-            shrink = longest_side / max(image.size)
+            shrink = longest_side / max(image.size) if longest_side else 1
             image.draft(None, (max(1, int(image.width * shrink)), max(1, int(image.height * shrink))))
             if image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[0].args):
                 pixels = _read_deep_colour(path)
@@ -88,7 +105,7 @@ def _read_raster(path: Path, longest_side: int) -> tuple[np.ndarray, float]:
         raise InputError(
             f"{path}: not a whole JPEG, PNG, TIFF or DICOM image. Export it again, as one of those."
         ) from error
-    return pixels, _white_level(pixels)
+    return pixels
 
 
 def _read_deep_colour(path: Path) -> np.ndarray:
@@ -109,29 +126,20 @@ def _to_array(image: Image.Image) -> np.ndarray:
     return np.asarray(image if image.mode == "L" else image.convert("RGB"))
 
 
-def _read_dicom(path: Path, header: Dataset) -> tuple[np.ndarray, float]:
-    if not has_pixels(header) or "Rows" not in header:
+def _read_dicom(path: Path, longest_side: int | None) -> Picture:
+    header = read_header(path)
+    if not has_pixels(header) or not header.get("Rows") or not header.get("Columns"):
         raise InputError(
             f"{path}: this DICOM file is truncated, or holds no image. Choose an image file, or export it again."
         )
     _check_size(path, header.Columns, header.Rows, int(header.get("NumberOfFrames") or 1))
-    pixels = decode(path)[0]
-    if pixels.ndim == 3:
-        return pixels, _white_level(pixels)
-    return _present_grey(pixels.astype(np.float32), header), 1.0
-
-
-def _present_grey(values: np.ndarray, header: Dataset) -> np.ndarray:
-    """DICOM's display order: the VOI LUT or window acts on the values as stored, and inversion comes last."""
-    inverted = header.get("PhotometricInterpretation") == "MONOCHROME1"
-    if inverted:  # undo the decoder's inversion, which mirrors the stored range
-        slope, intercept = float(header.get("RescaleSlope") or 1), float(header.get("RescaleIntercept") or 0)
-        mirror = -1 if header.PixelRepresentation else 2**header.BitsStored - 1
-        values = mirror * slope + 2 * intercept - values
-    if header.get("VOILUTSequence"):
-        values = apply_voi_lut(np.rint(values).astype(np.int32), header)
-    elif header.get("WindowWidth") and header.get("WindowCenter") is not None:
-        values = apply_voi_lut(values, header)
-    values = values.astype(np.float32)
-    values = (values - values.min()) / max(float(np.ptp(values)), 1e-6)
-    return 1 - values if inverted else values
+    check_pixel_layout(path, header)
+    dataset = read_whole(path)
+    stored = stored_values(path, dataset)
+    del dataset.PixelData
+    if stored.ndim == 3:
+        return replace(Picture.from_array(path, stored, longest_side), header=dataset)
+    if stored.min() == stored.max():
+        raise InputError(f"{path}: the image is blank. Export it again.")
+    shown, clipping = present_grey(path, dataset, stored)
+    return replace(Picture.from_array(path, shown, longest_side, 1.0), header=dataset, clipping=clipping)

@@ -4,30 +4,38 @@ import csv
 import io
 import itertools
 import re
-import zipfile
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import openpyxl
+from bs4 import UnicodeDammit
 
 from common.errors import InputError
 from common.io.files import written_aside
+from common.io.spreadsheet import SHEET_SUFFIXES, sheet_rows
 
 MAX_ROWS = 1_000_000
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *SHEET_SUFFIXES)
 _HEADER_WITHIN_ROWS = 50
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 
 
 @dataclass(frozen=True)
 class Row:
-    """`line` counts from 1, as a spreadsheet does. `problem` is set when the cells do not fit the header."""
+    """One row of a table.
+
+    Attributes:
+        line: counted from 1, as a spreadsheet does.
+        problem: why the row cannot be used, such as cells that do not fit the header.
+        skipped: the row is not meant to be used, so its `problem` is no error.
+    """
 
     line: int
     cells: dict[str, str]
     problem: str = ""
+    skipped: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,26 +53,26 @@ def column_key(name: str) -> str:
 
 
 def read_table(path: Path, required: str, known: Sequence[str] = ()) -> Table:
-    """Read a CSV (comma, semicolon, tab or bar) or the first sheet of an xlsx file.
+    """Read a CSV (comma, semicolon, tab or bar) or the first sheet of an xlsx, xls or ods file.
 
     The header is the first row that names the `required` column. Headers that match `required` or one of `known`
     take that spelling; the others keep theirs. Empty rows, and repeats of the header, are skipped.
     """
-    separator, lines = ("", _sheet_lines(path)) if path.suffix.lower() == ".xlsx" else _text_lines(path, required)
+    is_sheet = path.suffix.lower() in SHEET_SUFFIXES
+    separator, lines = ("", _limited(path, sheet_rows(path))) if is_sheet else _text_lines(path, required)
     start = _header_index([cells for _, cells in lines], required)
     if start is None:
         first = next((cells for _, cells in lines if any(cells)), ["nothing"])
         raise InputError(f"{path}: no row names a column '{required}' (the first holds {', '.join(first)[:200]}).")
     header = lines[start][1]
     body = [(line, cells) for line, cells in lines[start + 1 :] if any(cells) and cells != header]
+    filled = {i for _, cells in body for i, cell in enumerate(cells) if cell}
+    if is_sheet:  # a cell beside the headers is in a column of its own, and not the sign of a stray separator
+        header = header + [""] * (max(filled, default=0) + 1 - len(header))
     spelling = {column_key(name): name for name in (required, *known)}
-    names = {
-        i: spelling.get(column_key(name), name or f"column_{i + 1}")
-        for i, name in enumerate(header)
-        if name or any(any(cells[i : i + 1]) for _, cells in body)
-    }
+    names = {i: spelling.get(column_key(n), n or f"column_{i + 1}") for i, n in enumerate(header) if n or i in filled}
     columns = list(names.values())
-    if repeated := sorted({name for name in columns if columns.count(name) > 1}):
+    if repeated := sorted(name for name, count in Counter(columns).items() if count > 1):
         raise InputError(f"{path}: more than one column is called {', '.join(repeated)}. Rename or remove one.")
     rows = []
     for line, cells in body:
@@ -86,14 +94,21 @@ def _limited(path: Path, lines: Iterable[tuple[int, list[str]]]) -> list[tuple[i
     return kept
 
 
+def read_text(path: Path) -> str:
+    """Read text as Excel saves it: UTF-8, UTF-16 or Windows-1252."""
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or ""
+    # Western words never have four accented letters in a row. Other scripts, misread as Western, do.
+    if not (decoded.original_encoding or "utf").startswith("utf") and re.search(r"[^\0-\x7f]{4}", text):
+        raise InputError(f"{path}: its text is neither Unicode nor Western European. Save it as 'CSV UTF-8' or xlsx.")
+    return text
+
+
 def _text_lines(path: Path, required: str) -> tuple[str, list[tuple[int, list[str]]]]:
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path}: is not UTF-8 text. Save it as 'CSV UTF-8' or as xlsx.") from error
+    text = read_text(path)
 
     def parse(separator: str, strict: bool = False) -> Any:
-        return csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict)
+        return csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True, strict=strict)
 
     try:
         separator = next((s for s in ",;\t|" if _header_index(parse(s), required) is not None), ",")
@@ -101,22 +116,6 @@ def _text_lines(path: Path, required: str) -> tuple[str, list[tuple[int, list[st
         return separator, _limited(path, ((reader.line_num, [c.strip() for c in cells]) for cells in reader))
     except csv.Error as error:
         raise InputError(f"{path}: its quotation marks do not pair up ({error}). Save it again as CSV.") from error
-
-
-def _sheet_lines(path: Path) -> list[tuple[int, list[str]]]:
-    def text(cell: Any) -> str:
-        if cell.value is None:
-            return ""
-        if isinstance(cell.value, int) and re.fullmatch("0+", cell.number_format or ""):
-            return str(cell.value).zfill(len(cell.number_format))  # an id shown with leading zeros
-        return str(cell.value).strip()
-
-    try:
-        with path.open("rb") as file:
-            sheet = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
-            return _limited(path, enumerate(([text(cell) for cell in row] for row in sheet.iter_rows()), 1))
-    except (zipfile.BadZipFile, KeyError) as error:
-        raise InputError(f"{path}: is not a whole xlsx file. Save it again.") from error
 
 
 def parse_number(text: str, decimal_comma: bool = False) -> float:

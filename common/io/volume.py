@@ -5,28 +5,46 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from pydicom.dataset import Dataset
 
 from common.errors import InputError
 
 MAX_VOXELS = 2_200_000_000  # 2000 slices of 1024 x 1024
+_PIXEL_MM = (0.1, 5.0)
 Box = tuple[slice, ...]
 
 
 @dataclass(frozen=True)
 class Volume:
-    """Voxels are indexed (i, j, k) as ITK and 3D Slicer index them.
+    """A CT scan whose voxels are indexed (i, j, k), as ITK and 3D Slicer index them.
 
     Attributes:
+        name: what messages call it: its path, if it has one.
         index_to_lps: 4x4, from a voxel's index to its centre in LPS millimetres. Sheared under gantry tilt.
         read_hu: gives a box of voxels in Hounsfield units, decoding no more than it must.
-        slice_files: for DICOM, the file and frame (from 0) that hold each k.
+        dicom_slice: for DICOM, gives the header and the frame (from 0) of slice k.
     """
 
-    path: Path
+    name: Path | str
     shape: tuple[int, ...]
     index_to_lps: np.ndarray
     read_hu: Callable[[Box], np.ndarray]
-    slice_files: tuple[tuple[Path, int], ...] = ()
+    dicom_slice: Callable[[int], tuple[Dataset, int]] | None = None
+
+    @classmethod
+    def from_array(cls, name: Path | str, hu: np.ndarray, index_to_lps: np.ndarray) -> "Volume":
+        if not np.isfinite(index_to_lps).all() or abs(np.linalg.det(index_to_lps)) < 1e-12:
+            raise InputError(f"{name}: its spacing, orientation or origin is invalid. Convert it again from DICOM.")
+        volume = cls(name, hu.shape, index_to_lps, lambda box: np.array(hu[box], np.float32))
+        if not _PIXEL_MM[0] <= volume.spacing_mm.min() <= _PIXEL_MM[1]:
+            size = " x ".join(f"{mm:.3g}" for mm in volume.spacing_mm)
+            raise InputError(f"{name}: its voxels are {size} mm, which no chest CT has. Check its spacing's unit.")
+        return volume
+
+    @property
+    def header(self) -> Dataset | None:
+        """For DICOM, the first slice's header."""
+        return self.dicom_slice(0)[0] if self.dicom_slice else None
 
     @property
     def spacing_mm(self) -> np.ndarray:
@@ -56,7 +74,7 @@ class Volume:
         return across, rows, columns
 
 
-def check_voxel_count(path: Path, shape: tuple[int, ...]) -> None:
+def check_voxel_count(path: Path | str, shape: tuple[int, ...]) -> None:
     if np.prod(shape, dtype=float) > MAX_VOXELS:
         size = "x".join(map(str, shape))
         raise InputError(f"{path}: {size} voxels is above the limit of {MAX_VOXELS:,}. Crop the scan to the chest.")

@@ -1,5 +1,8 @@
 """NIfTI, MetaImage and NRRD volumes."""
 
+import itertools
+import math
+import re
 import zlib
 from pathlib import Path
 from typing import Any
@@ -9,9 +12,12 @@ import numpy as np
 import SimpleITK as sitk
 
 from common.errors import InputError
+from common.io.files import files_of
+from common.io.units import millimetres_in
 from common.io.volume import Volume, check_voxel_count
 
-VOLUME_SUFFIXES = (".nii", ".nii.gz", ".mha", ".mhd", ".nrrd", ".nhdr")
+_NIFTI_SUFFIXES = (".nii", ".nii.gz", ".hdr", ".hdr.gz", ".img", ".img.gz")
+VOLUME_SUFFIXES = (*_NIFTI_SUFFIXES, ".mha", ".mhd", ".nrrd", ".nhdr")
 _DAMAGE = (
     RuntimeError,
     EOFError,
@@ -20,44 +26,90 @@ _DAMAGE = (
     nib.filebasedimages.ImageFileError,
     nib.spatialimages.HeaderDataError,
 )
+_MAX_COMPRESSION = 1032  # what deflate can reach at best
+_PATIENT_SPACE = r"(?:left|right)-(?:anterior|posterior)-superior|ras|las|lps"
+_CONVERT_AGAIN = "Convert it again from the DICOM series."
 
 
 def read_volume_file(path: Path) -> Volume:
+    """Read a NIfTI, MetaImage or NRRD file whole."""
     try:
-        voxels, index_to_lps = _read_nifti(path) if path.name.lower().endswith((".nii", ".nii.gz")) else _read_itk(path)
+        read = _read_nifti if path.name.lower().endswith(_NIFTI_SUFFIXES) else _read_itk
+        return Volume.from_array(path, *read(path))
     except _DAMAGE as error:
         raise InputError(f"{path}: the file is damaged or incomplete. Export it again.") from error
-    return Volume(path, voxels.shape, index_to_lps, lambda box: np.array(voxels[box], np.float32))
 
 
-def _check_header(path: Path, shape: tuple[int, ...], grey: bool, oriented: bool) -> None:
+def _check_header(path: Path, shape: tuple[int, ...], grey: bool, missing: str, squeezed: bool) -> None:
+    """Everything that can be refused before memory is set aside for the voxels."""
     if len(shape) < 3 or any(n > 1 for n in shape[3:]) or not grey:
         found = f"its size is {shape}" if grey else "it has several values a voxel"
         raise InputError(f"{path}: {found}; expected one 3D CT volume. Export a single series.")
     check_voxel_count(path, shape)
-    if not oriented:
-        raise InputError(
-            f"{path}: its header gives no orientation, so a point cannot be placed in it. "
-            "Convert it again from the DICOM series."
-        )
+    if missing:
+        raise InputError(f"{path}: its header gives no {missing}, so a point cannot be placed in it. {_CONVERT_AGAIN}")
+    files = files_of(path)
+    if len(files) > 1 or path.suffix.lower() not in (".mhd", ".nhdr"):  # those may list a file for each slice
+        room = sum(file.stat().st_size for file in files) * (_MAX_COMPRESSION if squeezed else 1)
+        if math.prod(shape) > room:
+            raise EOFError
 
 
 def _read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
     """Not through ITK, which silently drops gantry tilt, turns NaN into 0 and fills a truncated file with zeros."""
     image: Any = nib.load(path, mmap=False)
-    oriented = (image.header["qform_code"] or image.header["sform_code"]) and abs(np.linalg.det(image.affine)) > 0
-    _check_header(path, image.shape, image.get_data_dtype().kind in "iuf", oriented)
-    mm = {1: 1000, 3: 0.001}.get(int(image.header["xyzt_units"]) % 8, 1)
+    header = image.header
+    oriented = (header.get("qform_code") or header.get("sform_code")) and abs(np.linalg.det(image.affine)) > 0
+    grey = image.get_data_dtype().kind in "iuf"
+    _check_header(path, image.shape, grey, "" if oriented else "orientation", path.suffix.lower() == ".gz")
+    mm = {1: 1000, 3: 0.001}.get(int(header["xyzt_units"]) % 8, 1)
+    if header["qform_code"] and header["sform_code"] and (apart_mm := mm * _form_disagreement(header)) > 1:
+        raise InputError(
+            f"{path}: its qform and sform place it up to {apart_mm:.0f} mm apart, and viewers differ in which they "
+            f"use, so a point is ambiguous. {_CONVERT_AGAIN}"
+        )
     return np.asarray(image.dataobj).reshape(image.shape[:3], order="F"), np.diag([-mm, -mm, mm, 1]) @ image.affine
 
 
+def _form_disagreement(header: Any) -> float:
+    """How far apart the two forms put a corner. A qform cannot hold gantry tilt, so that alone does not count."""
+    sform, qform, nearest = header.get_sform(), header.get_qform(), header.copy()
+    nearest.set_qform(sform)
+    # Converters also make the qform from the slices' own plane, with a step along its normal.
+    upright, normal = sform.copy(), np.cross(sform[:3, 0], sform[:3, 1])
+    upright[:3, 2] = normal * (normal @ sform[:3, 2]) / (normal @ normal)
+    corners = np.array([[*corner, 1] for corner in itertools.product(*((0, n - 1) for n in header["dim"][1:4]))]).T
+    return min(float(np.linalg.norm((qform - form) @ corners, axis=0).max()) for form in (nearest.get_qform(), upright))
+
+
+def _text_header(path: Path) -> dict[str, str]:
+    """A MetaImage's or NRRD's fields, in lower case. ITK makes up those that are missing, and ignores the units."""
+    with path.open("rb") as file:
+        text = file.read(2**16).decode("latin-1").lower()
+    text = re.split(r"\n\r?\n" if text.startswith("nrrd") else "elementdatafile", text)[0]
+    return dict(re.findall(r"^ *([a-z][\w ]*?) *[:=] *(.*?)\s*$", text, re.MULTILINE))
+
+
 def _read_itk(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    reader = sitk.ImageFileReader()
+    reader, fields = sitk.ImageFileReader(), _text_header(path)
     reader.SetFileName(str(path))
     reader.ReadImageInformation()
-    oriented = path.suffix.lower() in (".mha", ".mhd") or reader.HasMetaDataKey("NRRD_space")
-    _check_header(path, reader.GetSize(), reader.GetNumberOfComponents() == 1, oriented)
-    image = reader.Execute()
+    if path.suffix.lower() in (".mha", ".mhd"):
+        spacing = fields.get("elementspacing") or fields.get("elementsize") or ""
+        missing = "" if len(spacing.split()) >= 3 else "voxel spacing"
+        units, squeezed = [fields.get("distanceunits", "").strip("?")], fields.get("compresseddata") == "true"
+    else:
+        missing = "" if fields.get("space directions", "").count("(") >= 3 else "voxel spacing"
+        missing = missing if re.fullmatch(_PATIENT_SPACE, fields.get("space", "")) else "orientation"
+        units, squeezed = re.findall('"(.*?)"', fields.get("space units", "")), fields.get("encoding") != "raw"
+    _check_header(path, reader.GetSize(), reader.GetNumberOfComponents() == 1, missing, squeezed)
+    voxels, index_to_lps = itk_voxels(reader.Execute())
+    index_to_lps[:3] *= np.array([millimetres_in(unit, path) for unit in units[:3] or [""]])[:, None]
+    return voxels, index_to_lps
+
+
+def itk_voxels(image: sitk.Image) -> tuple[np.ndarray, np.ndarray]:
+    """A SimpleITK volume's voxels, indexed (i, j, k), and its 4x4 matrix from an index to LPS."""
     affine = np.eye(4)
     affine[:3, :3] = (np.reshape(image.GetDirection(), (image.GetDimension(), -1)) * image.GetSpacing())[:3, :3]
     affine[:3, 3] = image.GetOrigin()[:3]

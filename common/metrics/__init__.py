@@ -1,1 +1,1 @@
-"""Figures, intervals and calibration: arrays in, numbers out."""
+"""Metrics, intervals and calibration: arrays in, numbers out."""

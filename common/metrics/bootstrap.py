@@ -11,17 +11,17 @@ Name = TypeVar("Name")
 
 
 def with_intervals(
-    figures: Callable[[np.ndarray], dict[Name, float]], patients: Sequence[Sequence[int]]
+    metrics: Callable[[np.ndarray], dict[Name, float]], patients: Sequence[Sequence[int]]
 ) -> dict[Name, Estimate]:
-    """Each figure's `value`, `low` and `high`, with None for what is undefined.
+    """Each metric's `value`, `low` and `high`, with None for what is undefined.
 
     Args:
-        figures: from the indices of some cases to their figures.
+        metrics: from the indices of some cases to their metrics.
         patients: each patient's indices.
     """
-    draws = [figures(at) for at in _resamples(patients)]
+    draws = [metrics(at) for at in _resamples(patients)]
     estimates: dict[Name, Estimate] = {}
-    for name, value in figures(np.concatenate(patients)).items():
+    for name, value in metrics(np.concatenate(patients)).items():
         defined = [draw[name] for draw in draws if np.isfinite(draw[name])]
         low, high = np.percentile(defined, [2.5, 97.5]) if len(defined) > RESAMPLES / 2 else (np.nan, np.nan)
         estimates[name] = _estimate(value, low, high)

@@ -9,38 +9,38 @@ from common.data.manifest import Case
 from common.data.splits import link
 from common.data.task import Task
 from common.metrics.bootstrap import Estimate, total_size, with_intervals
-from common.metrics.figures import auc, binary_figures, calibration_gaps, confusion, grade_figures
+from common.metrics.classification import auc, binary_metrics, calibration_gaps, confusion, grade_metrics
 
 
 def patients_of(cases: Sequence[Case]) -> list[list[int]]:
     """Each patient's indices. A case without a patient id counts as its image's patient."""
-    return link((*case.groups, str(case.image)) for case in cases)
+    return link((*case.group_keys, str(case.image)) for case in cases)
 
 
-def task_figures(
+def task_metrics(
     task: Task, labels: np.ndarray, probabilities: np.ndarray, threshold: float | np.ndarray
 ) -> dict[str, float]:
-    """The task's figures, its main one first."""
-    binary = binary_figures(labels >= task.first_positive, task.score(probabilities), threshold)
+    """The task's metrics, its main one first."""
+    binary = binary_metrics(labels >= task.first_positive, task.score(probabilities), threshold)
     if not task.graded:
         return binary
-    referable = {task.score_figure(name): value for name, value in binary.items()}
-    return grade_figures(labels, task.decide(probabilities, threshold), len(task.classes)) | referable
+    referable = {task.metric_name(name): value for name, value in binary.items()}
+    return grade_metrics(labels, task.decide(probabilities, threshold), len(task.classes)) | referable
 
 
 def calibration_error(
     task: Task, labels: np.ndarray, probabilities: np.ndarray, patients: Sequence[Sequence[int]]
 ) -> dict[str, Estimate]:
-    """The figure that follows `task_figures`. It stands apart because it needs another kind of interval."""
+    """The metric that follows `task_metrics`. It stands apart because it needs another kind of interval."""
     positive, score = labels >= task.first_positive, task.score(probabilities)
     estimate = total_size(lambda at: calibration_gaps(positive[at], score[at]), patients)
-    return {task.score_figure("calibration_error"): estimate}
+    return {task.metric_name("calibration_error"): estimate}
 
 
 def summarise(task: Task, cases: Sequence[Case], probabilities: np.ndarray, threshold: float) -> dict[str, Any]:
-    """Figures and trivial baselines for labelled cases."""
+    """Metrics and trivial baselines for labelled cases."""
     labels = np.array([case.label for case in cases])
-    probabilities = probabilities.astype(float).round(6)  # as predictions.csv has them, so that it gives these figures
+    probabilities = probabilities.astype(float).round(6)  # as predictions.csv has them, so that it gives these metrics
     patients = patients_of(cases)
     positive, score = labels >= task.first_positive, task.score(probabilities)
     majority = labels == np.bincount(labels).argmax()
@@ -55,7 +55,7 @@ def summarise(task: Task, cases: Sequence[Case], probabilities: np.ndarray, thre
             found["auc_minus_diameter_auc"] = auc(positive[at], score[at]) - found["diameter_auc"]
         return found
 
-    metrics = with_intervals(lambda at: task_figures(task, labels[at], probabilities[at], threshold), patients)
+    metrics = with_intervals(lambda at: task_metrics(task, labels[at], probabilities[at], threshold), patients)
     return {
         "cases": len(cases),
         "patients": len(patients),

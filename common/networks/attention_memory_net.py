@@ -72,14 +72,14 @@ class AttentionMemoryResNet(nn.Module):
         self.trunk.eval()
         return self
 
-    def places(self, x: Tensor) -> Tensor:
-        """(N, places, 1024) features, row by row, each blended with its neighbours'."""
+    def locations(self, x: Tensor) -> Tensor:
+        """(N, locations, 1024) features, row by row, each blended with its neighbours'."""
         features = self.trunk(self.memory(x).expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last))
         features = (features + F.avg_pool2d(features, 3, 1, 1, count_include_pad=False)) / 2
         return features.flatten(2).transpose(1, 2)
 
     def forward(self, x: Tensor) -> Tensor:
-        scores = self.head((self.places(x) - self.centre) / self.spread)
+        scores = self.head((self.locations(x) - self.centre) / self.spread)
         logit = scores.topk(self.top, dim=1).values.mean(1)
         return torch.cat([-logit, logit], 1) / 2
 

@@ -1,8 +1,8 @@
 """One case's result as a DICOM TID 1500 measurement report, in the study of its source."""
 
+import io
 import warnings
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any
 
 import highdicom as hd
@@ -13,78 +13,49 @@ from pydicom.sr.codedict import codes
 from common import __version__
 from common.data.task import Task
 from common.errors import InputError
-from common.io.dicom_pixels import read_header
-from common.io.files import written_aside
-from common.io.scan import open_scan
-from common.outputs.predictions import ModelInfo, joint_threshold, result_cells
+from common.exams.finding import Finding, Region
+from common.io.dicom_file import quiet_pydicom
+from common.outputs.dicom_identity import identity_of
+from common.outputs.predictions import joint_threshold, result_cells
+from common.weights.record import ModelInfo
 
 SCHEME = "99SCREENING"  # DICOM has no code for these scores, and "Probability of cancer" would misstate them
-_MAY_BE_EMPTY = (
-    "PatientID",
-    "PatientName",
-    "PatientBirthDate",
-    "PatientSex",
-    "StudyDate",
-    "StudyTime",
-    "StudyID",
-    "AccessionNumber",
-    "ReferringPhysicianName",
-)
 
 
 def _own(value: str, meaning: str) -> hd.sr.CodedConcept:
-    return hd.sr.CodedConcept(value.upper(), SCHEME, meaning)
+    return hd.sr.CodedConcept(value.upper(), SCHEME, meaning[:64])
 
 
-def write_sr(
-    path: Path,
-    task: Task,
-    models: Sequence[ModelInfo],
-    probabilities: np.ndarray,
-    loaded: Mapping[str, Any],
-    request: Mapping[str, Any],
-) -> None:
-    with warnings.catch_warnings(action="ignore"):  # their text may quote the patient's name
-        source, frames, region = _place(loaded, request)
-        image = hd.sr.SourceImageForMeasurement(source.SOPClassUID, source.SOPInstanceUID, frames)
-        content = _findings(task, models, probabilities, image)
-        if region is None:
-            sources = [hd.sr.SourceImageForMeasurementGroup(source.SOPClassUID, source.SOPInstanceUID)]
-            group: Any = hd.sr.MeasurementsAndQualitativeEvaluations(source_images=sources, **content)
-        else:
-            group = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
-                referenced_region=region, finding_type=codes.SCT.Nodule, **content
-            )
-        report = _document(source, group, task)
-        with written_aside(path) as temporary:
-            report.save_as(temporary)
+def structured_report(finding: Finding, task: Task, models: Sequence[ModelInfo]) -> bytes:
+    """Return a scored finding's report as a DICOM file. Raises InputError if its source cannot have one."""
+    assert finding.probabilities is not None
+    if not (region := finding.region()):
+        raise InputError("it was not read from DICOM.")
+    with warnings.catch_warnings(action="ignore"), quiet_pydicom():  # their text may quote the patient's name
+        source, file = identity_of(region.header), io.BytesIO()
+        frames = [region.frame + 1] if int(region.header.get("NumberOfFrames") or 1) > 1 else None
+        try:
+            image = hd.sr.SourceImageForMeasurement(source.SOPClassUID, source.SOPInstanceUID, frames)
+            content = _findings(task, models, finding.probabilities, image)
+            _document(source, _group(region, source, frames, content), region).save_as(file)
+        except (ValueError, TypeError, AttributeError) as error:
+            raise InputError(f"its header breaks a rule of DICOM ({type(error).__name__}).") from error
+    return file.getvalue()
 
 
-def _source(path: Path) -> Dataset:
-    """A header with the attributes that anonymisers remove put back, empty."""
-    header = read_header(path)
-    for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID"):
-        if not header.get(keyword):
-            raise InputError(f"{path}: has no {keyword}, so no report can refer to it. Leave out --dicom-sr.")
-    for keyword in _MAY_BE_EMPTY:
-        if keyword not in header:
-            setattr(header, keyword, "")
-    return header
-
-
-def _place(loaded: Mapping[str, Any], request: Mapping[str, Any]) -> tuple[Dataset, list[int] | None, Any]:
-    """The image that the case lies in, its frame if it has several, and a nodule's position."""
-    if "point_lps_mm" not in loaded:
-        return _source(Path(request["image"])), None, None
-    volume, point = open_scan(Path(request["image"]), request["series_uid"]), loaded["point_lps_mm"]
-    index = volume.to_index(point)
-    file, frame = volume.slice_files[int(np.clip(np.rint(index[2]), 0, volume.shape[2] - 1))]
-    source = _source(file)
-    frames = [frame + 1] if int(source.get("NumberOfFrames") or 1) > 1 else None
+def _group(region: Region, source: Dataset, frames: list[int] | None, content: dict[str, Any]) -> Any:
+    """The results, tied to a whole image or to a point: in the patient if there is a frame of reference."""
+    image = source.SOPClassUID, source.SOPInstanceUID
+    if region.kind is None or region.point_lps_mm is None or region.pixel is None:
+        sources = [hd.sr.SourceImageForMeasurementGroup(*image)]
+        return hd.sr.MeasurementsAndQualitativeEvaluations(source_images=sources, **content)
     if source.get("FrameOfReferenceUID"):
-        return source, frames, hd.sr.ImageRegion3D("POINT", point[None], source.FrameOfReferenceUID)
-    image = hd.sr.SourceImageForRegion(source.SOPClassUID, source.SOPInstanceUID, frames)
-    return source, frames, hd.sr.ImageRegion("POINT", index[None, :2] + 0.5, image)
+        point: Any = hd.sr.ImageRegion3D("POINT", region.point_lps_mm[None], source.FrameOfReferenceUID)
+    else:
+        point = hd.sr.ImageRegion("POINT", region.pixel[None] + 0.5, hd.sr.SourceImageForRegion(*image, frames))
+    return hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
+        referenced_region=point, finding_type=hd.sr.CodedConcept(*region.kind), **content
+    )
 
 
 def _findings(task: Task, models: Sequence[ModelInfo], probabilities: np.ndarray, image: Any) -> dict[str, Any]:
@@ -119,10 +90,10 @@ def _findings(task: Task, models: Sequence[ModelInfo], probabilities: np.ndarray
     }
 
 
-def _document(source: Dataset, group: Any, task: Task) -> Dataset:
+def _document(source: Dataset, group: Any, region: Region) -> Dataset:
     device = hd.sr.DeviceObserverIdentifyingAttributes(uid=hd.UID(), model_name="screening-bundles")
     context = hd.sr.ObservationContext(observer_device_context=hd.sr.ObserverContext(codes.DCM.Device, device))
-    procedure = codes.LN.CTUnspecifiedBodyRegion if task.needs_point else codes.SCT.ImagingProcedure
+    procedure = hd.sr.CodedConcept(*region.procedure)
     content = hd.sr.MeasurementReport(context, procedure, [group], title=codes.DCM.ImagingMeasurementReport)
     return hd.sr.Comprehensive3DSR(
         evidence=[source],

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from sklearn.metrics import roc_curve
 
-from common.metrics.figures import auc, reliability
+from common.metrics.classification import auc, reliability
 
 
 def _axes(title: str, x: str, y: str, curves: int = 1) -> Axes:
@@ -70,7 +70,8 @@ def calibration_plot(positive: np.ndarray, scores: Mapping[str, np.ndarray]) -> 
 def curve_plot(title: str, history: Sequence[Mapping[str, float]], keys: Sequence[str], best_epoch: int) -> bytes:
     axes = _axes(title, "Epoch", "")
     for key in keys:
-        axes.plot([row["epoch"] for row in history], [row[key] for row in history], ".-", label=key)
+        rows = [row for row in history if key in row]
+        axes.plot([row["epoch"] for row in rows], [row[key] for row in rows], ".-", label=key)
     axes.axvline(best_epoch, linestyle=":", color="grey", label="chosen epoch")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     axes.legend(frameon=False)

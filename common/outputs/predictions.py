@@ -1,24 +1,15 @@
 """predictions.csv: the manifest's own columns, then the results."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from common.data.manifest import Manifest
 from common.data.task import Task
+from common.io.output_folder import OutputFolder
 from common.io.table import write_table
-
-
-@dataclass(frozen=True)
-class ModelInfo:
-    """What outputs say of a model. `record` is its model.json."""
-
-    name: str
-    threshold: float
-    record: dict[str, Any] = field(default_factory=dict)
+from common.weights.record import ModelInfo
 
 
 def joint_threshold(models: Sequence[ModelInfo]) -> float:
@@ -45,13 +36,14 @@ def result_columns(task: Task, models: Sequence[ModelInfo]) -> list[str]:
 
 
 def write_predictions(
-    folder: Path, manifest: Manifest, columns: Sequence[str], results: Iterable[Mapping[str, Any]]
+    folder: OutputFolder, manifest: Manifest, columns: Sequence[str], results: Iterable[Mapping[str, Any]]
 ) -> None:
-    """`results` holds, for each of the manifest's cases, its cells in `columns`."""
+    """Write the table. `results` holds, for each of the manifest's cases, its cells in `columns`."""
     names = _passed_through(manifest.columns, columns)
     given = ({names[column]: cell for column, cell in case.cells.items()} for case in manifest.cases)
     rows = ({**cells, **result} for cells, result in zip(given, results, strict=True))
-    write_table(folder / "predictions.csv", [*names.values(), *columns], rows)
+    with folder.writing("predictions.csv") as path:
+        write_table(path, [*names.values(), *columns], rows)
 
 
 def _passed_through(columns: Sequence[str], taken: Sequence[str]) -> dict[str, str]:

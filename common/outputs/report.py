@@ -10,8 +10,10 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from common import __version__
 from common.data.task import Task
-from common.io.files import written_aside
-from common.outputs.predictions import ModelInfo, joint_threshold
+from common.exams import FINDING_OF
+from common.io.output_folder import OutputFolder
+from common.outputs.predictions import joint_threshold
+from common.weights.record import ModelInfo
 
 MAX_SHOWN = 200
 _HEADLINES = ("auc", "sensitivity", "specificity", "quadratic_kappa", "accuracy", "referable_auc")
@@ -19,11 +21,13 @@ _HEADLINES = ("auc", "sensitivity", "specificity", "quadratic_kappa", "accuracy"
 
 @dataclass(frozen=True)
 class Report:
-    """Attributes:
-    cards, failures: at most `MAX_SHOWN` each. They name a case by its row, image and point, and hold no other
-        column of the user's table, since one may be the patient's name.
-    summary: the content of metrics.json.
-    before: the same for a calibration's cases, before it.
+    """What a job's report shows.
+
+    Attributes:
+        cards, failures: at most `MAX_SHOWN` each. They name a case by its row, image and point, and hold no other
+            column of the user's table, since one may be the patient's name.
+        summary: the content of metrics.json.
+        before: the same for a calibration's cases, before it.
     """
 
     title: str
@@ -31,6 +35,7 @@ class Report:
     models: Sequence[ModelInfo]
     scored: int = 0
     failed: int = 0
+    skipped: int = 0
     explained: bool = False
     notes: Sequence[str] = ()
     cards: Sequence[Mapping[str, Any]] = ()
@@ -39,18 +44,21 @@ class Report:
     before: Mapping[str, Any] | None = None
     plots: Mapping[str, bytes] = field(default_factory=dict)
 
-    def write(self, path: Path) -> None:
-        write_page(path, "report.html.j2", **vars(self), threshold=joint_threshold(self.models), headlines=_HEADLINES)
+    def write(self, folder: OutputFolder) -> None:
+        write_page(folder, "report.html.j2", **vars(self), threshold=joint_threshold(self.models), headlines=_HEADLINES)
 
 
-def write_page(path: Path, template: str, **content: Any) -> None:
-    """Fill one of this folder's templates. All text is escaped."""
+def write_page(folder: OutputFolder, template: str, task: Task, **content: Any) -> None:
+    """Write report.html from one of the templates beside this file. All text is escaped."""
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters |= {"estimate": format_estimate, "title_of": title_of, "png": _data_uri}
-    with written_aside(path) as temporary:
-        temporary.write_text(environment.get_template(template).render(**content, version=__version__), "utf-8")
+    page = environment.get_template(template).render(
+        **content, task=task, finding=FINDING_OF[task.modality], version=__version__
+    )
+    with folder.writing("report.html") as path:
+        path.write_text(page, "utf-8")
 
 
 def format_estimate(estimate: Mapping[str, float | None]) -> str:
@@ -61,10 +69,10 @@ def format_estimate(estimate: Mapping[str, float | None]) -> str:
     return f"{estimate['value']:z.3f} ({estimate['low']:z.3f} to {estimate['high']:z.3f})"
 
 
-def title_of(figure: str) -> str:
+def title_of(metric: str) -> str:
     words = [
         {"auc": "AUC", "f1": "F1"}.get(word, f"of grade {word}" if word.isdigit() else word)
-        for word in figure.split("_")
+        for word in metric.split("_")
     ]
     return " ".join(words)
 

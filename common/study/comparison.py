@@ -1,4 +1,4 @@
-"""A study's figures: each model's, their paired differences, and subgroups."""
+"""A study's metrics: each model's, their paired differences, and subgroups."""
 
 import itertools
 from collections.abc import Mapping
@@ -8,41 +8,41 @@ import numpy as np
 
 from common.data.task import Task
 from common.metrics.bootstrap import with_intervals
-from common.metrics.figures import confusion
+from common.metrics.classification import confusion
 from common.metrics.summary import calibration_error, patients_of
 from common.study.scores import HeldOut, Scores
 
 
-def compared_figures(task: Task) -> tuple[str, ...]:
-    """The figures for which differences and subgroups are given, the main one first."""
+def compared_metrics(task: Task) -> tuple[str, ...]:
+    """The metrics for which differences and subgroups are given, the main one first."""
     return ("quadratic_kappa", "accuracy", "referable_auc") if task.graded else ("auc", "accuracy", "accuracy_at_0.5")
 
 
 def compare(task: Task, held_out: HeldOut, scores: Mapping[str, Scores]) -> dict[str, Any]:
     """Every model and every pair meet the same resamples of patients. A pair is compared on the cases both score."""
     labels, patients = held_out.labels, patients_of(held_out.cases)
-    pairs, compared = list(itertools.combinations(scores, 2)), compared_figures(task)
+    pairs, compared = list(itertools.combinations(scores, 2)), compared_metrics(task)
 
-    def figures(at: np.ndarray) -> dict[tuple[str, ...], float]:
-        own = {name: model.figures(task, labels, at) for name, model in scores.items()}
+    def metrics(at: np.ndarray) -> dict[tuple[str, ...], float]:
+        own = {name: model.metrics(task, labels, at) for name, model in scores.items()}
         found: dict[tuple[str, ...], float] = {(name, k): v for name in scores for k, v in own[name].items()}
         for pair in pairs:
             both = at[scores[pair[0]].known[at] & scores[pair[1]].known[at]]
-            a, b = (own[name] if len(both) == len(at) else scores[name].figures(task, labels, both) for name in pair)
-            found |= {(*pair, figure): a[figure] - b[figure] for figure in compared}
+            a, b = (own[name] if len(both) == len(at) else scores[name].metrics(task, labels, both) for name in pair)
+            found |= {(*pair, metric): a[metric] - b[metric] for metric in compared}
         return found
 
-    estimates = with_intervals(figures, patients)
+    estimates = with_intervals(metrics, patients)
     models = {}
     for name, model in scores.items():
         predictions = task.decide(model.probabilities, model.thresholds)
         in_folds = [np.flatnonzero(held_out.folds == fold) for fold in np.unique(held_out.folds)]
         scored = _patients_among(held_out, np.flatnonzero(model.known))
-        metrics = {key[1]: estimate for key, estimate in estimates.items() if key[:-1] == (name,)}
+        measured = {key[1]: estimate for key, estimate in estimates.items() if key[:-1] == (name,)}
         models[name] = {
             "cases": int(model.known.sum()),
-            "metrics": metrics | calibration_error(task, labels, model.probabilities, scored),
-            "each_fold": [_rounded(model.figures(task, labels, at)[compared[0]]) for at in in_folds],
+            "metrics": measured | calibration_error(task, labels, model.probabilities, scored),
+            "each_fold": [_rounded(model.metrics(task, labels, at)[compared[0]]) for at in in_folds],
             "confusion": confusion(labels[model.known], predictions[model.known], len(task.classes)).tolist(),
         }
     return {
@@ -55,20 +55,20 @@ def compare(task: Task, held_out: HeldOut, scores: Mapping[str, Scores]) -> dict
 
 
 def subgroup(task: Task, held_out: HeldOut, scores: Mapping[str, Scores], members: np.ndarray) -> dict[str, Any]:
-    """Each model's figures on the held-out cases with these indices."""
+    """Each model's metrics on the held-out cases with these indices."""
     patients = _patients_among(held_out, members)
-    wanted = compared_figures(task) + (() if task.graded else ("sensitivity", "specificity"))
+    wanted = compared_metrics(task) + (() if task.graded else ("sensitivity", "specificity"))
 
-    def figures(at: np.ndarray) -> dict[tuple[str, str], float]:
-        own = {name: model.figures(task, held_out.labels, at) for name, model in scores.items()}
-        return {(name, figure): own[name][figure] for name in scores for figure in wanted}
+    def metrics(at: np.ndarray) -> dict[tuple[str, str], float]:
+        own = {name: model.metrics(task, held_out.labels, at) for name, model in scores.items()}
+        return {(name, metric): own[name][metric] for name in scores for metric in wanted}
 
-    estimates = with_intervals(figures, patients)
+    estimates = with_intervals(metrics, patients)
     return {
         "cases": len(members),
         "patients": len(patients),
         "positives": int(np.sum(held_out.labels[members] >= task.first_positive)),
-        "models": {name: {figure: estimates[name, figure] for figure in wanted} for name in scores},
+        "models": {name: {metric: estimates[name, metric] for metric in wanted} for name in scores},
     }
 
 

@@ -1,36 +1,34 @@
 """What a study compares, and on which folds. Settled, with every row checked, before anything trains."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from common import api
 from common.catalog import Bundle, find_bundle
 from common.data.manifest import Case, Manifest
-from common.data.splits import SIDES, Member
+from common.data.splits import SPLITS, Member
 from common.data.task import Task
-from common.engine.cohort import Cohort
-from common.engine.run_folder import binding_settings, own_command, results_in
 from common.errors import InputError
-from common.io.files import short_hash, write_json
+from common.io.files import short_hash
+from common.io.output_folder import OutputFolder
+from common.study.ownership import Definition, check_folder, join_study
+from common.training.cohort import Cohort
+from common.training.settings import binding_settings
 
-FORMAT_VERSION = 1
 _DECIDED_BY_THE_STUDY = ("folds", "fold", "score_test", "resume", "output_dir", "manifest", "variant")
 
 
 @dataclass(frozen=True)
 class Contender:
-    """A bundle's recipe, with the cases that it can learn from. `recipe_hash` covers all that decides its result."""
+    """A bundle's recipe, with the cases that it can learn from."""
 
     bundle: Bundle
     variant: str | None
     cohort: Cohort
-    recipe_hash: str
+    settings: dict[str, Any]
 
     @property
     def name(self) -> str:
@@ -39,14 +37,16 @@ class Contender:
 
 @dataclass(frozen=True)
 class Plan:
-    """Attributes:
-    sides: for each fold, the side of each row that some model uses, by its line.
-    settings: the overrides for every run.
+    """A study's models and folds.
+
+    Attributes:
+        splits: for each fold, the split of each row that some model uses, by its line.
+        settings: the overrides for every run.
     """
 
     folder: Path
     contenders: list[Contender]
-    sides: list[dict[int, str]]
+    splits: list[dict[int, str]]
     settings: dict[str, Any]
 
     @property
@@ -57,8 +57,8 @@ class Plan:
     def task(self) -> Task:
         return self.contenders[0].cohort.task
 
-    def labelled(self, fold: int, *sides: str) -> list[Case]:
-        return [c for c in self.table.cases if c.label is not None and self.sides[fold].get(c.line) in sides]
+    def labelled(self, fold: int, *splits: str) -> list[Case]:
+        return [c for c in self.table.cases if c.label is not None and self.splits[fold].get(c.line) in splits]
 
     def run_folder(self, contender: Contender, fold: int) -> Path:
         return self.folder / "runs" / re.sub("[:,]", "-", contender.name) / f"fold{fold}"
@@ -68,8 +68,7 @@ def make_plan(manifest: Path, models: Sequence[str], folder: Path, folds: int, s
     """Read every case with every model's reader, draw the folds, and check that `folder` is this study's."""
     if fixed := [key for key in settings if key in _DECIDED_BY_THE_STUDY]:
         raise InputError(f"A study sets {fixed[0]} itself. See `screening study --help` for its options.")
-    if not (folder / "study.json").is_file() and (found := results_in(folder)):
-        raise InputError(f"{folder}: already holds {found[0]}, which is not a study's. Choose another output folder.")
+    check_folder(OutputFolder(folder))
     if not manifest.is_file():
         raise InputError(f"{manifest}: there is no such manifest. A study takes the manifest first, then the models.")
     choices = [_parse(model) for model in models]
@@ -79,12 +78,14 @@ def make_plan(manifest: Path, models: Sequence[str], folder: Path, folds: int, s
         raise InputError(f"{', '.join(models)} do not read the same kind of image. Give each kind its own study.")
     settings = {"cache_dir": str(folder.absolute() / "cache"), **settings}
     contenders = [_contender(bundle, variant, manifest, settings) for bundle, variant in choices]
-    members, split = _members(contenders), contenders[0].cohort.split
+    members, divider = _members(contenders), contenders[0].cohort.split
     if folds > 1:  # or the recipe's test share, which folds do not use, could be refused
-        split = replace(split, test=0)
+        divider = replace(divider, test=0)
     lines = [member.line for member in members]
-    sides = [dict(zip(lines, replace(split, folds=folds, fold=k).assign(members), strict=True)) for k in range(folds)]
-    plan = Plan(folder, contenders, sides, settings)
+    splits = [
+        dict(zip(lines, replace(divider, folds=folds, fold=k).assign(members), strict=True)) for k in range(folds)
+    ]
+    plan = Plan(folder, contenders, splits, settings)
     for fold in range(folds):
         _check_fold(plan, fold)
     _claim_folder(plan, members)
@@ -108,9 +109,7 @@ def _contender(bundle: Bundle, variant: str | None, manifest: Path, settings: Ma
         recipe = binding_settings(workflow.parser.get())
         workflow.parser.get_parsed_content("network_def")  # a setting that does not fit must not wait for its turn
         cohort: Cohort = workflow.parser.get_parsed_content("cohort")
-        lessons = [(entry.case.line, entry.hashes, entry.target.tolist()) for entry in cohort.usable]
-        start = cohort.parent and cohort.parent["weights_hash"]
-    return Contender(bundle, variant, cohort, short_hash(recipe, start, lessons))
+    return Contender(bundle, variant, cohort, recipe)
 
 
 def _members(contenders: Sequence[Contender]) -> list[Member]:
@@ -125,27 +124,24 @@ def _members(contenders: Sequence[Contender]) -> list[Member]:
 
 
 def _check_fold(plan: Plan, fold: int) -> None:
-    counts = ", ".join(f"{len(plan.labelled(fold, side))} in {side}" for side in SIDES)
+    counts = ", ".join(f"{len(plan.labelled(fold, split))} in {split}" for split in SPLITS)
     advice = f"Its labelled cases are {counts}. Add patients, or use fewer folds or another --seed."
     if not plan.labelled(fold, "test"):
         raise InputError(f"{plan.table.path}: fold {fold} would have no labelled test case. {advice}")
-    for side in ("train", "validation"):
-        if not plan.task.has_both_sides(case.label for case in plan.labelled(fold, side)):
-            raise InputError(f"{plan.table.path}: the {side} side of fold {fold} would lack a class. {advice}")
+    for split in ("train", "validation"):
+        if not plan.task.has_both_classes(case.label for case in plan.labelled(fold, split)):
+            raise InputError(f"{plan.table.path}: the {split} split of fold {fold} would lack a class. {advice}")
 
 
 def _claim_folder(plan: Plan, members: Sequence[Member]) -> None:
-    """study.json ties the folder to these folds, and each model's name to its recipe. More models can join."""
-    labelled = [(m.line, m.label, [sides[m.line] for sides in plan.sides]) for m in members if m.label is not None]
-    path, recipes = plan.folder / "study.json", {c.name: c.recipe_hash for c in plan.contenders}
-    ours: dict[str, Any] = {"format_version": FORMAT_VERSION, "folds": short_hash(labelled), "models": recipes}
-    plan.folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(plan.folder / ".lock"):
-        theirs: dict[str, Any] = ours | {"command": own_command()}
-        theirs |= json.loads(path.read_text("utf-8")) if path.is_file() else {}
-        advice = f"Choose another output folder, or the manifest and options of its first command: {theirs['command']}"
-        if theirs["folds"] != ours["folds"]:
-            raise InputError(f"{plan.folder}: the study there has other cases, labels or folds. {advice}")
-        if changed := [name for name, recipe in recipes.items() if theirs["models"].get(name, recipe) != recipe]:
-            raise InputError(f"{plan.folder}: the study there has other settings or images for {changed[0]}. {advice}")
-        write_json(path, theirs | {"models": theirs["models"] | recipes})
+    labelled = [(m.line, m.label, [splits[m.line] for splits in plan.splits]) for m in members if m.label is not None]
+    models = {
+        contender.name: Definition(
+            contender.settings,
+            (contender.cohort.parent or {}).get("weights_hash"),
+            [(entry.case.line, entry.hashes, entry.target.tolist()) for entry in contender.cohort.usable],
+            plan.run_folder(contender, 0).parent,
+        )
+        for contender in plan.contenders
+    }
+    join_study(OutputFolder(plan.folder), short_hash(labelled), models)

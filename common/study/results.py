@@ -6,31 +6,38 @@ from typing import Any
 import numpy as np
 
 from common.data.task import Task
-from common.engine.run_folder import own_command
 from common.io.files import write_json
-from common.outputs.pictures import case_picture
+from common.io.output_folder import OutputFolder
 from common.outputs.plots import calibration_plot, confusion_plot, roc_plot
-from common.outputs.predictions import ModelInfo, result_cells, write_predictions
+from common.outputs.predictions import result_cells, write_predictions
 from common.outputs.report import write_page
-from common.study.comparison import compare, compared_figures, subgroup
+from common.outputs.result_files import RESULT_FILES
+from common.study.comparison import compare, compared_metrics, subgroup
 from common.study.plan import Plan
 from common.study.scores import HeldOut, Scores, baseline_scores, model_scores
 from common.study.subgroups import by_column, by_size
+from common.weights.record import ModelInfo, own_command
 
 _WORST_EACH = 6
 Runs = Sequence[Mapping[str, Any]]
 
 
 def write_results(plan: Plan, finished: Mapping[str, Runs], by: Sequence[str]) -> dict[str, Any]:
-    """`finished` holds each model's finished.json for each fold. Returns the content of metrics.json."""
+    """Write the results from each model's finished.json for each fold, and return the content of metrics.json."""
+    with OutputFolder(plan.folder).claim(wait=True) as folder:
+        folder.check(RESULT_FILES)
+        return _write_results(folder, plan, finished, by)
+
+
+def _write_results(folder: OutputFolder, plan: Plan, finished: Mapping[str, Runs], by: Sequence[str]) -> dict[str, Any]:
     task, held_out = plan.task, HeldOut.of(plan)
     trained = {name: model_scores(held_out, runs) for name, runs in finished.items()}
     scores = trained | baseline_scores(plan, held_out)
-    _write_predictions(plan, held_out, trained)
+    _write_predictions(folder, plan, held_out, trained)
 
     divisions = {"size": by_size(held_out.cases)} if "diameter" in scores else {}
     divisions |= {f"column {column}": by_column(held_out.cases, column) for column in by}
-    summary = {"command": own_command(), "folds": len(plan.sides), **compare(task, held_out, scores)}
+    summary = {"command": own_command(), "folds": len(plan.splits), **compare(task, held_out, scores)}
     for name, runs in finished.items():
         summary["models"][name] |= _training_summary(runs, summary["main_figure"])
     summary["subgroups"] = {
@@ -38,16 +45,17 @@ def write_results(plan: Plan, finished: Mapping[str, Runs], by: Sequence[str]) -
         for title, groups in divisions.items()
     }
     summary["notes"] = _flat_scores(task, held_out, trained) + _notes(plan, held_out, scores)
-    write_json(plan.folder / "metrics.json", summary)
+    with folder.writing("metrics.json") as path:
+        write_json(path, summary)
     write_page(
-        plan.folder / "report.html",
+        folder,
         "study.html.j2",
         title=f"Study: {plan.table.path.name}",
         task=task,
         summary=summary,
         tables=_tables(list(summary["models"]["majority class"]["metrics"])),
-        validation_cases=round(np.mean([len(plan.labelled(fold, "validation")) for fold in range(len(plan.sides))])),
-        compared=compared_figures(task),
+        validation_cases=round(np.mean([len(plan.labelled(fold, "validation")) for fold in range(len(plan.splits))])),
+        compared=compared_metrics(task),
         notes=summary["notes"],
         curves=_curves(task, held_out, scores, trained),
         confusions={n: confusion_plot(np.array(summary["models"][n]["confusion"]), task.labels, n) for n in scores},
@@ -60,30 +68,30 @@ def _cells(task: Task, model: Scores, index: int) -> dict[str, Any]:
     return result_cells(task, [ModelInfo("", model.thresholds[index])], model.probabilities[index][None])
 
 
-def _write_predictions(plan: Plan, held_out: HeldOut, trained: Mapping[str, Scores]) -> None:
+def _write_predictions(folder: OutputFolder, plan: Plan, held_out: HeldOut, trained: Mapping[str, Scores]) -> None:
     results: dict[int, dict[str, Any]] = {}
     for index, case in enumerate(held_out.cases):
         results[case.line] = {"fold": held_out.folds[index]}
         for name, model in trained.items():
             results[case.line] |= {f"{column}_{name}": cell for column, cell in _cells(plan.task, model, index).items()}
     ours = list(results[held_out.cases[0].line])
-    write_predictions(plan.folder, plan.table, ours, (results.get(case.line, {}) for case in plan.table.cases))
+    write_predictions(folder, plan.table, ours, (results.get(case.line, {}) for case in plan.table.cases))
 
 
-def _training_summary(runs: Runs, figure: str) -> dict[str, Any]:
+def _training_summary(runs: Runs, metric: str) -> dict[str, Any]:
     return {
         "epochs": runs[0]["epochs"],
-        "validation": round(float(np.mean([run["validation"][figure]["value"] for run in runs])), 6),
+        "validation": round(float(np.mean([run["validation"][metric]["value"] for run in runs])), 6),
         "cost": {name: round(float(np.mean([run["cost"][name] for run in runs])), 1) for name in runs[0]["cost"]},
     }
 
 
-def _tables(figures: Sequence[str]) -> list[list[str]]:
-    """Grades have too many figures for one table."""
+def _tables(metrics: Sequence[str]) -> list[list[str]]:
+    """Grades have too many metrics for one table."""
     tables: dict[str, list[str]] = {}
-    for figure in figures:
-        kind = next((kind for kind in ("recall_", "specificity_", "referable_") if figure.startswith(kind)), "")
-        tables.setdefault(kind, []).append(figure)
+    for metric in metrics:
+        kind = next((kind for kind in ("recall_", "specificity_", "referable_") if metric.startswith(kind)), "")
+        tables.setdefault(kind, []).append(metric)
     return list(tables.values())
 
 
@@ -93,7 +101,7 @@ def _flat_scores(task: Task, held_out: HeldOut, trained: Mapping[str, Scores]) -
         folds = np.unique(held_out.folds)
         if flat := [str(fold) for fold in folds if task.is_flat(model.probabilities[held_out.folds == fold])]:
             notes.append(
-                f"{name} gives every case nearly the same score in fold {', '.join(flat)}, so its figures and "
+                f"{name} gives every case nearly the same score in fold {', '.join(flat)}, so its metrics and "
                 "differences mean little. Train for more epochs, or on more cases."
             )
     return notes
@@ -102,13 +110,13 @@ def _flat_scores(task: Task, held_out: HeldOut, trained: Mapping[str, Scores]) -
 def _notes(plan: Plan, held_out: HeldOut, scores: Mapping[str, Scores]) -> list[str]:
     notes = []
     if unlabelled := sum(case.label is None for case in plan.table.cases):
-        notes.append(f"Rows without a label, which have no score and are not in the figures: {unlabelled}.")
+        notes.append(f"Rows without a label, which have no score and are not in the metrics: {unlabelled}.")
     if excluded := plan.contenders[0].cohort.left_out["of excluded patients"]:
         notes.append(f"Rows of excluded patients, which the study leaves out: {excluded}.")
     if plan.task.needs_point and "diameter" not in scores:
         notes.append("Add a diameter_mm column for the diameter baseline and for subgroups by size. Nothing retrains.")
     elif plan.task.needs_point and (measured := scores["diameter"].known.sum()) < len(held_out.cases):
-        notes.append(f"The diameter's figures, and the differences from it, are on the {measured} cases that have one.")
+        notes.append(f"The diameter's metrics, and the differences from it, are on the {measured} cases that have one.")
     return notes
 
 
@@ -130,12 +138,11 @@ def _worst_errors(plan: Plan, held_out: HeldOut, trained: Mapping[str, Scores]) 
     errors = {name: task.expected_error(model.probabilities, labels) for name, model in trained.items()}
     wrong = {name: task.decide(model.probabilities, model.thresholds) != labels for name, model in trained.items()}
     worst = {i for n in trained for i in np.argsort(-errors[n] * wrong[n], kind="stable")[:_WORST_EACH] if wrong[n][i]}
-    reader = plan.contenders[0].cohort.reader
     return [
         {
             "case": held_out.cases[i],
             "fold": held_out.folds[i],
-            "picture": case_picture(reader(held_out.cases[i].request())),
+            "picture": plan.contenders[0].cohort.picture(held_out.cases[i]),
             "results": {name: _cells(task, model, i) | {"wrong": wrong[name][i]} for name, model in trained.items()},
         }
         for i in sorted(worst, key=lambda i: (-sum(error[i] for error in errors.values()), i))

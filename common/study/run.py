@@ -11,7 +11,6 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from common import api
-from common.engine.cohort import write_split
 from common.errors import InputError
 from common.io.files import write_json
 from common.io.table import read_table
@@ -19,6 +18,7 @@ from common.study.cost import cost_of
 from common.study.plan import Contender, Plan, make_plan
 from common.study.results import write_results
 from common.study.subgroups import find_columns
+from common.training.cohort import write_split
 
 logger = logging.getLogger(__name__)
 _FINISHED = "finished.json"
@@ -68,9 +68,9 @@ def run_study(
 def _train(plan: Plan, contender: Contender, fold: int) -> None:
     """Train one run, and keep in finished.json all that the results need of it."""
     logger.info("\nTraining %s, fold %d", contender.name, fold)
-    folder, sides, task = plan.run_folder(contender, fold), plan.sides[fold], plan.task
+    folder, splits, task = plan.run_folder(contender, fold), plan.splits[fold], plan.task
     cases = [entry.case for entry in contender.cohort.usable]
-    write_split(folder / "cases.csv", plan.table.columns, [(case, sides[case.line]) for case in cases])
+    write_split(folder / "cases.csv", plan.table.columns, [(case, splits[case.line]) for case in cases])
     history = folder / "history.csv"
     before_a_kill = sum(float(r.cells["seconds"]) for r in read_table(history, "epoch").rows) if history.exists() else 0
     settings = plan.settings | {"exclude": None, "train#finish#drawn_split": not contender.cohort.split_is_given}
@@ -81,7 +81,7 @@ def _train(plan: Plan, contender: Contender, fold: int) -> None:
     seconds = before_a_kill + time.perf_counter() - start
 
     model = api.load(contender.bundle.root, weights)
-    tested = [case.line for case in cases if sides[case.line] == "test" and case.label is not None]
+    tested = [case.line for case in cases if splits[case.line] == "test" and case.label is not None]
     rows = read_table(folder / "predictions.csv", "status").rows
     if failed := [row.cells["message"] for row in rows if row.cells["status"] != "ok"]:
         raise InputError(f"{folder}: {len(failed)} test cases have no score. {failed[0]}")

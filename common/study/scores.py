@@ -11,8 +11,8 @@ from sklearn.linear_model import LogisticRegression
 from common.data.manifest import Case
 from common.data.task import Task
 from common.metrics.calibration import balanced_threshold
-from common.metrics.figures import auc
-from common.metrics.summary import task_figures
+from common.metrics.classification import auc
+from common.metrics.summary import task_metrics
 from common.study.plan import Plan
 
 
@@ -25,7 +25,7 @@ class HeldOut:
 
     @classmethod
     def of(cls, plan: Plan) -> "HeldOut":
-        fold_of = {case.line: fold for fold in range(len(plan.sides)) for case in plan.labelled(fold, "test")}
+        fold_of = {case.line: fold for fold in range(len(plan.splits)) for case in plan.labelled(fold, "test")}
         cases = [case for case in plan.table.cases if case.line in fold_of]
         return cls(cases, np.array([fold_of[case.line] for case in cases]))
 
@@ -50,17 +50,17 @@ class Scores:
     def known(self) -> np.ndarray:
         return np.isfinite(self.probabilities[:, 0])
 
-    def figures(self, task: Task, labels: np.ndarray, at: np.ndarray) -> dict[str, float]:
+    def metrics(self, task: Task, labels: np.ndarray, at: np.ndarray) -> dict[str, float]:
         """On those of the cases `at` that have a score."""
         at = at[self.known[at]]
         if not len(at):
-            return dict.fromkeys(self.figures(task, labels, np.flatnonzero(self.known)), np.nan)
-        figures = task_figures(task, labels[at], self.probabilities[at], self.thresholds[at])
+            return dict.fromkeys(self.metrics(task, labels, np.flatnonzero(self.known)), np.nan)
+        metrics = task_metrics(task, labels[at], self.probabilities[at], self.thresholds[at])
         if not task.graded:  # what papers call accuracy, and what the majority class's is to be held against
-            figures["accuracy_at_0.5"] = float(np.mean(self.probabilities[at].argmax(1) == labels[at]))
+            metrics["accuracy_at_0.5"] = float(np.mean(self.probabilities[at].argmax(1) == labels[at]))
         if self.ranking is not None:
-            figures[task.score_figure("auc")] = auc(labels[at] >= task.first_positive, self.ranking[at])
-        return figures
+            metrics[task.metric_name("auc")] = auc(labels[at] >= task.first_positive, self.ranking[at])
+        return metrics
 
 
 def model_scores(held_out: HeldOut, runs: Sequence[Mapping[str, Any]]) -> Scores:
@@ -73,7 +73,7 @@ def model_scores(held_out: HeldOut, runs: Sequence[Mapping[str, Any]]) -> Scores
 
 def baseline_scores(plan: Plan, held_out: HeldOut) -> dict[str, Scores]:
     """The majority class and, if the manifest has it, the diameter. Each is fitted outside the fold that it scores."""
-    known = [plan.labelled(fold, "train", "validation") for fold in range(len(plan.sides))]
+    known = [plan.labelled(fold, "train", "validation") for fold in range(len(plan.splits))]
     counts = np.array([np.bincount([c.label or 0 for c in cases], minlength=len(plan.task.classes)) for cases in known])
     shares, count = counts / counts.sum(1, keepdims=True), len(held_out.cases)
     baselines = {"majority class": Scores(shares[held_out.folds], np.full(count, 0.5), np.zeros(count))}

@@ -1,21 +1,18 @@
 """MONAI dictionary transforms, by modality. Each has a reader, a transform to the input, and an augmentation."""
 
-from common.transforms.cache import ReadCachedd
-from common.transforms.fundus import EnhanceFundusd, LoadFundusd, RandFundusd
-from common.transforms.mammogram import LoadMammogramd, RandMammogramd, ScaleMammogramd
-from common.transforms.nodule_augment import RandSampleNoduled
-from common.transforms.nodule_patch import LoadNoduled
-from common.transforms.nodule_sampling import SampleNoduled
+from common.exports import lazy_exports
 
-__all__ = [
-    "EnhanceFundusd",
-    "LoadFundusd",
-    "LoadMammogramd",
-    "LoadNoduled",
-    "RandFundusd",
-    "RandMammogramd",
-    "RandSampleNoduled",
-    "ReadCachedd",
-    "SampleNoduled",
-    "ScaleMammogramd",
-]
+__all__, __getattr__ = lazy_exports(
+    {
+        "common.transforms.breast.augment": "RandMammogramd",
+        "common.transforms.breast.reading": "LoadMammogramd",
+        "common.transforms.breast.scaling": "ScaleMammogramd",
+        "common.transforms.cache": "ReadCachedd",
+        "common.transforms.eye.augment": "RandFundusd",
+        "common.transforms.eye.enhancement": "EnhanceFundusd",
+        "common.transforms.eye.reading": "LoadFundusd",
+        "common.transforms.lung.augment": "RandSampleNoduled",
+        "common.transforms.lung.reading": "LoadNoduled",
+        "common.transforms.lung.sampling": "SampleNoduled",
+    }
+)

@@ -1,47 +1,58 @@
 """The output of a bundle's reader, kept on disk so that each image is read once and not in each epoch."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
+from monai.data import MetaTensor
 from monai.transforms import Transform
 from safetensors.numpy import load, save
 
 from common.io.files import short_hash, written_aside
+from common.transforms.pipeline import Data, Step, settings_of
 
 _PACKAGE = Path(__file__).parents[1]
+_AFFINE, _CHANNEL_AXIS = "image.affine", "image.channel_axis"
 
 
-def reader_key(reader: Any) -> str:
-    """A hash that changes with the reader's settings, its own source file, and this package's code for reading."""
-    sources = {*_PACKAGE.glob("io/*.py"), *_PACKAGE.glob("transforms/*.py")}
-
-    def settings(part: Any) -> Any:
-        if isinstance(part, list | tuple):
-            return [settings(item) for item in part]
-        if not hasattr(part, "__dict__") or isinstance(part, type):
-            return repr(part)
-        named = part if inspect.isfunction(part) else type(part)
-        sources.add(Path(getattr(inspect.getmodule(named), "__file__", None) or ""))
-        return [named.__qualname__, {key: settings(value) for key, value in vars(part).items()}]
-
-    return short_hash(settings(reader), *sorted(path.read_bytes() for path in sources if path.is_file()))
+def reader_key(steps: Sequence[Step]) -> str:
+    """Hash the steps' settings, their own source files, and this package's code for reading."""
+    modules = (inspect.getmodule(step if inspect.isfunction(step) else type(step)) for step in steps)
+    sources = {Path(getattr(module, "__file__", None) or "") for module in modules}
+    sources |= {*_PACKAGE.glob("io/*.py"), *_PACKAGE.glob("transforms/**/*.py")}
+    return short_hash(settings_of(list(steps)), *sorted(path.read_bytes() for path in sources if path.is_file()))
 
 
-def write_cached(path: Path, loaded: Mapping[str, Any]) -> None:
-    arrays = {key: np.ascontiguousarray(value) for key, value in loaded.items() if isinstance(value, np.ndarray)}
+def write_cached(path: Path, data: Data) -> None:
+    """Keep the arrays of a reader's output and, for a stock reader's MetaTensor, its geometry."""
+    arrays = {key: np.ascontiguousarray(v) for key, v in data.items() if isinstance(v, np.ndarray | torch.Tensor)}
+    if isinstance(image := data["image"], MetaTensor):
+        arrays[_AFFINE] = np.ascontiguousarray(image.affine)
+        arrays[_CHANNEL_AXIS] = np.array([image.meta.get("original_channel_dim", np.nan)], float)
     with written_aside(path) as temporary:
         temporary.write_bytes(save(arrays))
 
 
-def read_cached(path: str | Path) -> dict[str, np.ndarray]:
-    return load(Path(path).read_bytes())
+def read_cached(path: str | Path) -> dict[str, Any]:
+    data: dict[str, Any] = load(Path(path).read_bytes())
+    if _AFFINE in data:
+        (axis,) = data.pop(_CHANNEL_AXIS)
+        meta = {"original_channel_dim": axis if np.isnan(axis) else int(axis)}
+        data["image"] = MetaTensor(data["image"], torch.from_numpy(data.pop(_AFFINE)), meta)
+    return data
 
 
 class ReadCachedd(Transform):
-    """Replaces `image`, the path of a cached case, with what the reader gave for it."""
+    """Replace `image`, the path of a cached case, with what the reader gave for it.
 
-    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+    Example:
+        >>> write_cached(Path("case"), {"image": np.zeros((6, 32, 32), np.float32)})
+        >>> ReadCachedd()({"image": "case"})["image"].shape
+        (6, 32, 32)
+    """
+
+    def __call__(self, data: Data) -> dict[str, Any]:
         return {**data, **read_cached(data["image"])}

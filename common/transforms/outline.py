@@ -41,3 +41,9 @@ def resize(pixels: np.ndarray, rows: int, columns: int) -> np.ndarray:
     """Average when shrinking, so that a large picture agrees with its thumbnail; interpolate when enlarging."""
     shrinking = rows * columns < pixels.shape[0] * pixels.shape[1]
     return cv2.resize(pixels, (columns, rows), interpolation=cv2.INTER_AREA if shrinking else cv2.INTER_LINEAR)
+
+
+def disc(size: int, radius: float) -> np.ndarray:
+    """A square mask of a centred circle. A `radius` of 1 touches the sides."""
+    offsets = (np.arange(size) - (size - 1) / 2) / (size / 2)
+    return offsets[:, None] ** 2 + offsets**2 <= radius**2

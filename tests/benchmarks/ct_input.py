@@ -32,7 +32,7 @@ def write_series(folder, count, thickness_mm):
 
 def ours(model, folder):
     next(Path(folder).iterdir()).touch()  # or the scan would still be open from the last repeat
-    return model.batch_of(model.reader({"image": folder, "point": SPICULATED_LPS_MM}))[0, 0]
+    return model.prepare({"image": folder, "point": SPICULATED_LPS_MM}).inputs[0][0, 0]
 
 
 def monai(folder):

@@ -5,8 +5,8 @@ from functools import partial
 import torch
 from monai.networks.nets import DenseNet121
 
-from common.engine.config import keep_freed_memory
 from common.networks import Dirlean
+from common.training.processes import keep_freed_memory
 from tests.benchmarks.measuring import fastest, in_new_process, table
 
 BATCH = 8

@@ -25,6 +25,6 @@ def run(folder):
     noisy = pixels + np.random.default_rng(0).normal(0, 2, pixels.shape[:2])[..., None] * (pixels > 0)
     Image.fromarray(noisy.clip(0, 255).astype(np.uint8)).save(path := folder / "eye.jpg", quality=85)
     model = api.load("retinopathy", device="cpu")
-    own, peer = fastest([lambda: model.batch_of(model.reader({"image": path})), lambda: at_full_size(path)], 8)
+    own, peer = fastest([lambda: model.prepare({"image": path}), lambda: at_full_size(path)], 8)
     row = [f"{path.stat().st_size / 1e6:.1f} MB", f"{1000 * own:.0f} ms", f"{1000 * peer:.0f} ms", f"{peer / own:.1f}"]
     table(["File", "Ours", "Decoded and filtered at full size", "Times faster"], [row])

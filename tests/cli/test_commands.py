@@ -9,8 +9,8 @@ import pytest
 
 from common import api
 from common.demo.phantom import SMALL_LPS_MM, SPICULATED_LPS_MM
-from common.engine.model import Model
 from common.io import scan
+from common.scoring.model import Model
 from tests.samples import read_csv, write_csv
 
 AT = ",".join(map(str, SPICULATED_LPS_MM))
@@ -71,15 +71,15 @@ def test_users_text_stays_text_and_their_columns_are_kept(nodule_set, tmp_path):
 
 def test_an_interrupted_job_resumes_and_rescores_only_what_changed(nodule_set, tmp_path, monkeypatch):
     manifest = shutil.copytree(nodule_set.parent, tmp_path / "in") / "labels.csv"
-    calls, score = [], Model.probabilities
+    calls, score = [], Model.infer
 
-    def interrupted(self, loaded):
+    def interrupted(self, batch):
         calls.append(None)
         if len(calls) == 6:
             raise KeyboardInterrupt
-        return score(self, loaded)
+        return score(self, batch)
 
-    monkeypatch.setattr(Model, "probabilities", interrupted)
+    monkeypatch.setattr(Model, "infer", interrupted)
     with pytest.raises(KeyboardInterrupt):
         api.predict("cnn_elm", manifest, tmp_path / "out")
     assert not (tmp_path / "out/predictions.csv").exists()

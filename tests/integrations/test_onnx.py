@@ -14,7 +14,8 @@ from tests.samples import labelled_set
 def test_onnxruntime_gives_the_same_probabilities_for_a_batch(name, screening, tmp_path):
     assert screening("export", name, "--output", tmp_path)[0] == 0
     model, session = api.load(name), onnxruntime.InferenceSession(tmp_path / f"{name}.onnx")
-    loaded = [model.reader(case.request()) for case in read_manifest(labelled_set(tmp_path, name, 2), model.task).cases]
-    (found,) = session.run(["probabilities"], {"image": np.stack([model.to_input(case)["image"] for case in loaded])})
-    np.testing.assert_allclose(found, [model.probabilities(case) for case in loaded], atol=1e-3)
+    cases = read_manifest(labelled_set(tmp_path, name, 2), model.task).cases
+    inputs = np.concatenate([model.prepare(case.request()).inputs[0] for case in cases])
+    (found,) = session.run(["probabilities"], {"image": inputs})
+    np.testing.assert_allclose(found, [model.find(c.image, c.point).probabilities[0] for c in cases], atol=1e-3)
     assert json.loads(session.get_modelmeta().custom_metadata_map["threshold"]) == model.info.threshold

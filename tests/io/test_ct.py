@@ -161,8 +161,8 @@ def test_a_truncated_slice_is_refused_even_if_not_needed(tmp_path, slices, synta
 
 
 def test_only_needed_slices_are_decoded_and_only_once(tmp_path, slices, monkeypatch):
-    decoded, decode = [], dicom_series.decode
-    monkeypatch.setattr(dicom_series, "decode", lambda path: decoded.append(path.name) or decode(path))
+    decoded, read = [], dicom_series.read_whole
+    monkeypatch.setattr(dicom_series, "read_whole", lambda path: decoded.append(path.name) or read(path))
     write_slices(slices, tmp_path)
     for span in (slice(2, 4), slice(3, 5)):
         open_scan(tmp_path).read_hu((slice(None), slice(None), span))

@@ -8,7 +8,7 @@ from common.data import Task
 from common.metrics import bootstrap
 from common.metrics.bootstrap import with_intervals
 from common.metrics.calibration import fit_calibration
-from common.metrics.figures import binary_figures, grade_figures
+from common.metrics.classification import binary_metrics, grade_metrics
 from common.metrics.summary import calibration_error
 
 
@@ -18,13 +18,13 @@ def error_of(positive, score, patients):
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_binary_figures_are_scikit_learns(seed):
+def test_binary_metrics_are_scikit_learns(seed):
     random = np.random.default_rng(seed)
     score = random.choice(random.random(40), 200)
     positive, called = random.random(200) < score, score >= 0.3
     observed, expected = calibration_curve(positive, score, n_bins=10)
     counts = np.histogram(score, 10, (0, 1))[0]
-    assert binary_figures(positive, score, 0.3) == pytest.approx(
+    assert binary_metrics(positive, score, 0.3) == pytest.approx(
         {
             "auc": reference.roc_auc_score(positive, score),
             "accuracy": reference.accuracy_score(positive, called),
@@ -50,11 +50,11 @@ def test_the_calibration_errors_interval_holds_the_truth_even_at_zero(truth, mon
     assert all(truth - 0.2 < error["low"] <= error["value"] <= error["high"] < truth + 0.2 for error in found)
 
 
-def test_grade_figures_are_scikit_learns():
+def test_grade_metrics_are_scikit_learns():
     random = np.random.default_rng(0)
     labels = random.integers(5, size=300)
     predictions = (labels + random.integers(-1, 3, 300)).clip(0, 4)
-    figures = grade_figures(labels, predictions, 5)
+    figures = grade_metrics(labels, predictions, 5)
     assert figures["kappa"] == pytest.approx(reference.cohen_kappa_score(labels, predictions))
     assert figures["quadratic_kappa"] == pytest.approx(
         reference.cohen_kappa_score(labels, predictions, weights="quadratic")

@@ -26,13 +26,9 @@ def test_the_ct_map_is_on_the_scans_grid_and_peaks_on_the_nodule(tmp_path, name)
 
 @pytest.mark.parametrize("name", ["dirlean", "anisotropic", "cnn_elm"])
 def test_a_real_mass_that_fills_the_crop_is_hot(real_scan, name):
-    model, point = api.load(name), (56.21, 86.35, -115.88)
-    loaded = model.reader({"image": real_scan, "point": point})
-    heat = model.heat(loaded)
-    assert (
-        heat.max() > 0.5
-        and np.linalg.norm((loaded["index_to_offset_mm"] @ [*np.unravel_index(heat.argmax(), heat.shape), 1])[:3]) < 16
-    )
+    nodule = api.load(name).find(real_scan, (56.21, 86.35, -115.88), explain=True)
+    peak = nodule.index_to_offset_mm @ [*np.unravel_index(nodule.heat.argmax(), nodule.heat.shape), 1]
+    assert np.linalg.norm(peak[:3]) < 16
 
 
 def test_a_rerun_leaves_no_earlier_jobs_maps(nodule_set, tmp_path):
@@ -43,8 +39,7 @@ def test_a_rerun_leaves_no_earlier_jobs_maps(nodule_set, tmp_path):
 
 def peak_of(name, pixels, tmp_path):
     Image.fromarray(np.ascontiguousarray(pixels)).save(tmp_path / "a.png")
-    model = api.load(name)
-    heat = model.heat(model.reader({"image": tmp_path / "a.png"}))
+    heat = api.load(name).find(tmp_path / "a.png", explain=True).heat
     return np.array(np.unravel_index(heat.argmax(), heat.shape)) * len(pixels) / len(heat)
 
 

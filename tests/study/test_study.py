@@ -120,7 +120,7 @@ def test_a_folder_keeps_to_its_study(study, manifest, screening, tmp_path):
     folder = shutil.copytree(study, tmp_path / "study")
     for options, message in (
         (["--seed", 4], "other cases, labels or folds"),
-        (["--epochs", 3, "--set", "epochs=3"], "other settings or images for anisotropic"),
+        (["--epochs", 3, "--set", "epochs=3"], "another epochs for anisotropic"),
         (["--by", "scanner"], "no column 'scanner'"),
         (["--fold", 2], "from 0 to 1"),
         (["mammogram"], "same kind of image"),

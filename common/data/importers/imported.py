@@ -24,7 +24,7 @@ class Imported:
         if not self.rows:
             raise InputError("\n  ".join(["No case could be imported.", *(f"{a}: {b}" for a, b in self.left_out[:20])]))
         folder = path.absolute().parent.resolve()
-        rows = [row | {"image": Path(os.path.relpath(row["image"].resolve(), folder)).as_posix()} for row in self.rows]
+        rows = [row | {"image": _seen_from(folder, row["image"].resolve())} for row in self.rows]
         write_table(path, list(rows[0]), rows)
 
     def describe(self) -> list[str]:
@@ -39,13 +39,24 @@ class Imported:
         ]
 
 
+def _seen_from(folder: Path, image: Path) -> str:
+    try:
+        return Path(os.path.relpath(image, folder)).as_posix()
+    except ValueError:  # Windows has no relative path to another drive
+        return image.as_posix()
+
+
 def the_file(folder: Path, *names: str) -> Path:
-    """The one file under `folder` with the first of `names` that occurs, in any letter case."""
+    """Find the file under `folder` with the first of `names` that occurs, in any letter case.
+
+    Of several, the least deep is the download's own: LUNA16's evaluation script carries a second annotations.csv.
+    """
     files = files_under(folder)
     for name in names:
         found = [path for path in files if path.name.casefold() == name.casefold()]
-        if len(found) > 1:
-            raise InputError(f"{folder}: holds both {found[0]} and {found[1]}. Give the folder of one copy.")
-        if found:
-            return found[0]
+        highest = [path for path in found if len(path.parts) == min(len(other.parts) for other in found)]
+        if len({path.read_bytes() for path in highest}) > 1:
+            raise InputError(f"{folder}: holds both {highest[0]} and {highest[1]}. Give the folder of one copy.")
+        if highest:
+            return highest[0]
     raise InputError(f"{folder}: holds no {' or '.join(names)}. Give the folder of the whole download.")

@@ -9,7 +9,7 @@ from tqdm import tqdm
 from common.data.importers.imported import Imported
 from common.data.importers.lidc_xml import check_label_rule, group_marks, nodule_row, read_all_xml
 from common.errors import InputError
-from common.io.dicom_pixels import is_dicom, read_header
+from common.io.dicom_file import is_dicom, quiet_pydicom, read_header
 from common.io.dicom_series import read_dicom_series
 from common.io.files import files_under
 
@@ -54,8 +54,9 @@ def find_series(folder: Path, imported: Imported) -> dict[str, tuple[str, Path]]
         except InputError as error:
             imported.left_out.append((path.name, str(error)))
             continue
-        if header is not None and header.get("Modality") == "CT":
-            uid = str(header.get("SeriesInstanceUID", ""))
-            patients[uid] = str(header.get("PatientID") or uid)
-            parents[uid].add(path.parent)
+        with quiet_pydicom():
+            if header is not None and header.get("Modality") == "CT":
+                uid = str(header.get("SeriesInstanceUID", ""))
+                patients[uid] = str(header.get("PatientID") or uid)
+                parents[uid].add(path.parent)
     return {uid: (patient, Path(os.path.commonpath(list(parents[uid])))) for uid, patient in patients.items()}

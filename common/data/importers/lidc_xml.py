@@ -1,5 +1,6 @@
 """The readers' marks in LIDC-IDRI's XML files, and their grouping into nodules."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,9 +13,11 @@ from scipy.spatial.distance import pdist
 from common.data.importers.imported import Imported
 from common.errors import InputError
 from common.io.files import files_under
+from common.io.table import parse_number
 from common.io.volume import Volume
 
 LABEL_RULES = ("mean", "median", "uncertain-malignant")
+_CORRECTION = re.compile("resubmi|correct", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,10 @@ class Reading:
 
 
 def read_all_xml(folder: Path, imported: Imported) -> dict[str, Reading]:
-    """Each series' reading, by its UID. Of two files for one series, the later in name order is used."""
+    """Each series' reading, by its UID. Of two for one series, a correction wins, or else the later in name order."""
     readings: dict[str, Reading] = {}
-    for path in (path for path in files_under(folder) if path.suffix.lower() == ".xml"):
+    files = (path for path in files_under(folder) if path.suffix.lower() == ".xml")
+    for path in sorted(files, key=lambda path: bool(_CORRECTION.search(str(path.relative_to(folder))))):
         try:
             root = ElementTree.parse(path).getroot()
             uid = (root.findtext("{*}ResponseHeader/{*}SeriesInstanceUid") or "").strip()
@@ -61,13 +65,17 @@ def read_all_xml(folder: Path, imported: Imported) -> dict[str, Reading]:
                 imported.left_out.append((str(path), "not a reading of a CT"))
                 continue
             reading = _reading(path, root)
-        except (ElementTree.ParseError, ValueError) as error:
+        except (ElementTree.ParseError, LookupError, ValueError) as error:
             imported.left_out.append((str(path), f"damaged XML ({error})"))
             continue
         if uid in readings:
             imported.left_out.append((str(readings[uid].path), f"{path} covers the same series"))
         readings[uid] = reading
     return readings
+
+
+def _number(element: ElementTree.Element, name: str) -> float:
+    return parse_number(element.findtext(f"{{*}}{name}", "").strip())
 
 
 def _reading(path: Path, root: ElementTree.Element) -> Reading:
@@ -77,13 +85,8 @@ def _reading(path: Path, root: ElementTree.Element) -> Reading:
             rating = int((nodule.findtext("{*}characteristics/{*}malignancy") or "").strip() or 0)
             outlines = tuple(
                 Outline(
-                    float(roi.findtext("{*}imageZposition", "")),
-                    np.array(
-                        [
-                            [float(edge.findtext(f"{{*}}{a}Coord", "")) for a in "xy"]
-                            for edge in roi.findall("{*}edgeMap")
-                        ]
-                    ),
+                    _number(roi, "imageZposition"),
+                    np.array([[_number(edge, f"{a}Coord") for a in "xy"] for edge in roi.findall("{*}edgeMap")]),
                 )
                 for roi in nodule.findall("{*}roi")
                 if roi.findtext("{*}inclusion", "TRUE").strip().upper() == "TRUE" and roi.find("{*}edgeMap") is not None
@@ -101,6 +104,8 @@ def group_marks(marks: Sequence[Mark], volume: Volume) -> list[Nodule]:
     Two marks of one reader are never joined. A mark's centre is the mean of its outlines' points, and its diameter
     its longest chord in any slice. A nodule has the means of its marks'.
     """
+    if not marks:
+        return []
     points = [[_in_patient(outline, volume) for outline in mark.outlines] for mark in marks]
     centres = np.array([np.vstack(own).mean(0) for own in points])
     diameters = np.array([max(pdist(outline).max(initial=0) for outline in own) for own in points])

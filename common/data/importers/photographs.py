@@ -2,13 +2,16 @@
 
 import re
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 
 from common.data.importers.imported import Imported, the_file
 from common.data.importers.repeats import group_repeats
 from common.data.sources import images_under
 from common.errors import InputError
+from common.io.dicom_file import is_dicom, quiet_pydicom, read_header, text_of
 from common.io.files import files_under
+from common.io.spreadsheet import SHEET_SUFFIXES
 from common.io.table import Row, Table, read_table
 
 _INBREAST_NAME = re.compile(r"(\d+)_([0-9a-f]+)_MG_([LR])_([A-Z]+)", re.IGNORECASE)
@@ -89,8 +92,8 @@ def import_inbreast(folder: Path) -> Imported:
 
 
 def _inbreast_table(folder: Path) -> Path:
-    tables = [path for path in files_under(folder) if path.suffix.lower() in (".csv", ".xlsx")]
-    return tables[0] if len(tables) == 1 else the_file(folder, "INbreast.csv", "INbreast.xlsx")
+    tables = [path for path in files_under(folder) if path.suffix.lower() in (".csv", *SHEET_SUFFIXES)]
+    return tables[0] if len(tables) == 1 else the_file(folder, "INbreast.csv", "INbreast.xlsx", "INbreast.xls")
 
 
 def import_folders(folder: Path, patient_pattern: str | None = None) -> Imported:
@@ -104,6 +107,7 @@ def import_folders(folder: Path, patient_pattern: str | None = None) -> Imported
     except re.error as error:
         raise InputError(f"'{patient_pattern}' is not a regular expression ({error}).") from error
     imported, images = Imported(), set(images_under(folder))
+    _refuse_slices(folder, images)
     for path in files_under(folder):
         label, *below = path.relative_to(folder).parts
         patient = pattern.search("/".join(below)) if pattern else None
@@ -120,3 +124,16 @@ def import_folders(folder: Path, patient_pattern: str | None = None) -> Imported
             "No patients are known. If one has several images, pass --patient-pattern, or splits leak."
         )
     return imported
+
+
+def _refuse_slices(folder: Path, images: set[Path]) -> None:
+    """A scan's slices would each count as a patient, and so land in every split."""
+    for path in sorted(filter(is_dicom, images)):
+        modality = ""
+        with suppress(InputError), quiet_pydicom():  # a damaged file is listed later, with the others left out
+            modality = text_of(read_header(path, ["Modality"]), "Modality")
+        if modality in ("CT", "MR", "PT", "NM"):
+            raise InputError(
+                f"{folder}: holds slices of a scan, such as {path.name} (modality {modality}); expected photographs "
+                "or mammograms. For nodules, use `import lidc`, or write a manifest with a point for each."
+            )

@@ -1,18 +1,22 @@
 """Finding photographs of the same thing, even when they were resized or saved again."""
 
+import math
+from collections import Counter
 from pathlib import Path
 
 import cv2
 import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
 from tqdm import tqdm
 
+from common.data.ids import canonical_id
 from common.data.importers.imported import Imported
-from common.data.splits import link
 from common.errors import InputError
 from common.io.image import read_image
 
 _SIDE = 64
 _SAME_ABOVE = 0.9
+_BUCKET = 256
 
 
 def _signature(path: Path) -> np.ndarray:
@@ -25,6 +29,30 @@ def _signature(path: Path) -> np.ndarray:
     return (detail - detail.mean()) / (np.linalg.norm(detail - detail.mean()) + 1e-12)
 
 
+def similar_groups(signatures: np.ndarray) -> list[list[int]]:
+    """Group the indices of unit vectors that are alike, directly or through others, without comparing all pairs.
+
+    Random planes sort the vectors into small buckets, and only a bucket's members are compared. That is repeated
+    until a pair just at the limit has less than one chance in a million of never sharing a bucket.
+    """
+    sets, first = DisjointSet(range(len(signatures))), dict[bytes, int]()
+    for index, signature in enumerate(signatures):
+        sets.merge(index, first.setdefault(signature.tobytes(), index))
+    different = np.array(list(first.values()), int)
+    planes = int(math.log2(max(len(different) / _BUCKET, 1)))
+    together = (1 - math.acos(_SAME_ABOVE) / math.pi) ** planes
+    random = np.random.default_rng(0)
+    for _ in range(math.ceil(math.log(1e-6) / math.log1p(-together)) if planes else 1):
+        cuts = random.standard_normal((signatures.shape[1], planes), np.float32)
+        codes = ((signatures @ cuts > 0) @ (2 ** np.arange(planes)))[different]
+        for code in np.unique(codes):
+            members = different[codes == code]
+            bucket = signatures[members]
+            for a, b in members[np.argwhere(np.triu(bucket @ bucket.T > _SAME_ABOVE, 1))].tolist():
+                sets.merge(a, b)
+    return sorted(sorted(subset) for subset in sets.subsets())
+
+
 def group_repeats(imported: Imported) -> None:
     """Give each row a `group_id` that repeats of its image share. Rows whose image cannot be read are left out."""
     rows, signatures = [], []
@@ -34,14 +62,13 @@ def group_repeats(imported: Imported) -> None:
             rows.append(row)
         except InputError as error:
             imported.left_out.append((row["image"].name, str(error)))
-    imported.rows, matrix = rows, np.array(signatures)
-    groups = link([str(i), *map(str, np.flatnonzero(matrix @ own > _SAME_ABOVE))] for i, own in enumerate(matrix))
-    taken: set[str] = set()
+    imported.rows, groups = rows, similar_groups(np.array(signatures)) if rows else []
+    uses: Counter[str] = Counter()
     for group in groups:
         name = "g_" + min(rows[i]["image"].stem for i in group)
-        while name.casefold() in taken:  # files of the same name in different folders
-            name += "_"
-        taken.add(name.casefold())
+        uses[canonical_id(name)] += 1
+        if (count := uses[canonical_id(name)]) > 1:  # files of the same name in different folders
+            name += f"/{count}"
         for i in group:
             rows[i]["group_id"] = name
     repeated = [{rows[i]["label"] for i in group} for group in groups if len(group) > 1]

@@ -3,14 +3,13 @@
 import json
 import tempfile
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
 from common.errors import InputError
 from common.integrations.label.served import Served
-from common.io.scan import open_scan
+from common.io.opening import as_volume
 
 _MARKUPS_SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
 
@@ -39,9 +38,10 @@ class Score(InferTask):
             clicks = request.get("foreground")
             if not clicks or not isinstance(clicks, list) or not all(isinstance(click, list) for click in clicks):
                 raise InputError('Click the nodule: send params {"foreground": [[i, j, k]]}, in voxel indices.')
-            results = [model.score(image, click, frame="voxel") for click in clicks]
+            scan = as_volume(image)
+            results = [model.score(scan, click, frame="voxel") for click in clicks]
             for click, result in zip(clicks, results, strict=True):
-                result["point_lps_mm"] = open_scan(Path(image), "").to_lps([*map(float, click)]).tolist()
+                result["point_lps_mm"] = scan.to_lps([*map(float, click)]).tolist()
             markups = _write_markups(results, task.score_column)
         else:
             results = [model.score(image)]

@@ -10,10 +10,10 @@ from monailabel.interfaces.tasks.train import TrainTask
 
 from common import api
 from common.data.manifest import POINT_COLUMNS
-from common.engine.weights import read_record
 from common.errors import InputError
 from common.integrations.label.served import Served
 from common.io.table import write_table
+from common.weights.record import read_record
 
 _DEFAULTS = {"max_epochs": 10, "learning_rate": 1e-4}
 

@@ -9,10 +9,10 @@ from monailabel.interfaces.tasks.strategy import Strategy
 from scipy.stats import entropy
 
 from common.data.manifest import Case, read_manifest
-from common.engine.model import Model
 from common.errors import InputError
 from common.integrations.label.served import Served
 from common.io.files import change_stamp, short_hash
+from common.scoring.model import Model
 
 
 class MostUncertain(Strategy):
@@ -55,7 +55,8 @@ class MostUncertain(Strategy):
         key = short_hash(model.info.record["weights_hash"], case.request(), change_stamp(case.image))
         if key not in self._entropies:
             try:
-                self._entropies[key] = float(entropy(model.probabilities(model.reader(case.request()))))
+                finding = model.find(case.image, case.point, case.frame, case.cells.get("series_uid", ""))
+                self._entropies[key] = float(entropy(finding.probabilities, axis=None))
             except InputError:
                 self._entropies[key] = None
         return self._entropies[key]

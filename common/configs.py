@@ -1,0 +1,130 @@
+"""What a bundle's config asks about itself: whether this package suits it, and what its items were before building."""
+
+import gc
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from difflib import get_close_matches
+from typing import Any
+
+import torch
+from monai.bundle import ConfigParser, ConfigWorkflow, ReferenceResolver
+
+from common import __version__
+from common.catalog import Bundle, find_bundle
+from common.errors import InputError, refuse_all
+
+_OLDEST_BUNDLE = "0.1.0"
+_READ_BY_MONAI = {
+    "_meta_",
+    "bundle_root",
+    "dataset_dir",
+    "device",
+    "save_execute_config",
+    "run_name",
+    "experiment_name",
+}
+_EVALUATE_OWN = {"_meta_", "config", "evaluation", "run"}
+
+
+def start_bundle(common_version: str) -> None:
+    """Check that this package can run a config that was written for `common_version`."""
+    oldest, needed, own = ([int(n) for n in v.split(".")] for v in (_OLDEST_BUNDLE, common_version, __version__))
+    if not oldest <= needed <= own:
+        raise InputError(
+            f"This bundle needs version {common_version} of the `common` package, but {__version__} is loaded. "
+            "Upgrade it, or use a separate process for each downloaded bundle."
+        )
+
+
+def default_device() -> torch.device:
+    """The GPU if there is one, else the CPU."""
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def parser_of(item: object) -> ConfigParser:
+    """Find the parser that built `item`, whoever is running it.
+
+    MONAI hands a config item only built values, and a run must record the text that they were built from.
+    """
+    for parser in (found for found in gc.get_objects() if issubclass(type(found), ConfigParser)):
+        if any(built is item for built in list(parser.ref_resolver.resolved_content.values())):
+            return parser
+    raise RuntimeError(f"a {type(item).__name__} must be an item of a MONAI config")
+
+
+class RunningConfig:
+    """The config that this item stands in."""
+
+    def refuse_unused(self) -> None:
+        """Refuse misspelt overrides. MONAI accepts any, so one that nothing defines or refers to is a mistake."""
+        config = parser_of(self).get()
+        used = _READ_BY_MONAI | {key for key, item in config.items() if _can_be_run(item)}
+        for text in _strings(config):
+            for reference in ReferenceResolver.match_refs_pattern(text):
+                parts = ReferenceResolver.split_id(reference)
+                used |= {parts[0], "#".join(parts[:2])}
+        if bundle := _bundle_of(config):
+            for file in bundle.config_files("train", ",".join(bundle.variants)) if "training" in config else ():
+                used |= set(ConfigParser.load_config_file(file))
+        used |= {"evaluate", "variant"}
+        present = [*config, *(f"{part}#{key}" for part in ("train", "validate") for key in config.get(part, {}))]
+        refuse_all(
+            "The config has no such setting:",
+            [
+                f"'{key}'" + "".join(f"; did you mean '{n}'?" for n in get_close_matches(key, used & set(present), 1))
+                for key in present
+                if key not in used
+            ],
+        )
+
+    def run_inference(self) -> None:
+        """Run the bundle's inference.json with this config's items laid over it.
+
+        That lets evaluate.json run alone, after inference.json, or after train.json, whose own items are left out.
+        """
+        config = parser_of(self).get()
+        if not (bundle := _bundle_of(config)):
+            raise InputError("evaluate.json needs its bundle's inference.json. Pass --bundle_root.")
+        workflow = ConfigWorkflow(bundle.config_files("inference"), logging_file=False, workflow_type="infer")
+        given = {key: item for key, item in config.items() if key not in _EVALUATE_OWN}
+        if "training" in config:
+            training = ConfigParser(ConfigParser.load_config_files(bundle.config_files("train")))
+            training.resolve_macro_and_relative_ids()
+            given = {key: item for key, item in given.items() if key not in training or item != training[key]}
+        workflow.parser.update(given | {"bundle_root": str(bundle.root)})
+        workflow.initialize()
+        workflow.run()
+
+
+def _bundle_of(config: Mapping[str, Any]) -> Bundle | None:
+    for name in (config.get("bundle_root"), config.get("_meta_", {}).get("short_name"), config.get("name")):
+        with suppress(InputError):
+            return find_bundle(str(name))
+    return None
+
+
+def _can_be_run(item: Any) -> bool:
+    """Whether an item is code, such as `training`, which the command line may name as the id to run."""
+    steps = item if isinstance(item, list) else [item]
+    return any(isinstance(step, str) and step[:1] in ("$", "@") for step in steps) or (
+        isinstance(item, list) and any(isinstance(step, dict) and "_target_" in step for step in steps)
+    )
+
+
+def _strings(item: Any) -> Iterator[str]:
+    if isinstance(item, str):
+        yield item
+    elif isinstance(item, dict | list):
+        for value in item.values() if isinstance(item, dict) else item:
+            yield from _strings(value)
+
+
+def resolved(parser: ConfigParser, item: Any) -> Any:
+    """Return a config item with each plain `@` reference replaced by what it names, as JSON would hold it."""
+    if isinstance(item, dict):
+        return {key: resolved(parser, value) for key, value in item.items()}
+    if isinstance(item, list | tuple):
+        return [resolved(parser, value) for value in item]
+    if isinstance(item, str) and item.startswith("@"):
+        return resolved(parser, parser[item[1:]])
+    return item if item is None or isinstance(item, str | int | float) else str(item)

@@ -1,0 +1,1 @@
+"""Diabetic eye exams."""

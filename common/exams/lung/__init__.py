@@ -1,0 +1,1 @@
+"""Chest CT exams."""

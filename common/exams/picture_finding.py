@@ -1,0 +1,55 @@
+"""A finding that fills a 2D image: what eyes and breasts share."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from common.exams.drawing import as_rgb, fitted, overlay
+from common.exams.exam import Exam
+from common.exams.finding import Finding, Region
+from common.io.image import Picture
+from common.transforms.outline import Placement
+
+_IMAGING_PROCEDURE = ("363679005", "SCT", "Imaging procedure")
+
+
+@dataclass(frozen=True, kw_only=True)
+class PictureFinding(Finding):
+    """The organ in one photograph or radiograph. `heat` lies on the image as it was read."""
+
+    source: Picture
+    placement: Placement
+
+    @classmethod
+    def from_reader(cls, read: Mapping[str, Any]) -> Self:
+        source = read["source"]
+        return cls(exam=Exam((source,)), pixels=read["image"], source=source, placement=read["placement"])
+
+    @property
+    def laterality(self) -> str:
+        """The side that DICOM gives, L or R, or "" if it gives none."""
+        side = self.source.says("ImageLaterality") or self.source.says("Laterality")
+        return side if side in ("L", "R") else ""
+
+    def picture(self) -> np.ndarray:
+        pixels = self.placement.pixels
+        views = [pixels] if self.heat is None else [pixels, overlay(pixels, self.heat)]
+        return np.hstack([as_rgb(fitted(view)) for view in views])
+
+    def locate_heat(self, cam: np.ndarray, input_to_offset_mm: np.ndarray | None) -> np.ndarray:
+        box, heat = self.placement.box, np.zeros(self.placement.pixels.shape[:2], np.float32)
+        heat[box] = cv2.resize(cam[:, ::-1] if self.placement.mirrored else cam, heat[box].shape[::-1])
+        return heat * self.placement.pixels.any(axis=2)
+
+    def write_heatmap(self, path: Path) -> None:
+        """Write the map, drawn on the image, as a PNG."""
+        assert self.heat is not None
+        Image.fromarray(np.rint(255 * overlay(self.placement.pixels, self.heat)).astype(np.uint8)).save(path)
+
+    def region(self) -> Region | None:
+        return None if self.source.header is None else Region(self.source.header, _IMAGING_PROCEDURE)

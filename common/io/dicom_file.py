@@ -1,0 +1,96 @@
+"""Recognising and parsing one DICOM file, on disk or in a zip archive."""
+
+import logging
+import warnings
+import zipfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pydicom
+from pydicom import uid
+from pydicom.dataset import Dataset
+
+from common.errors import InputError
+
+File = Path | zipfile.Path
+_PIXEL_DATA = 0x7FE00010
+_UNDEFINED_LENGTH = 0xFFFFFFFF
+_SYNTAX_OF_ENCODING = {
+    (True, True): uid.ImplicitVRLittleEndian,
+    (False, True): uid.ExplicitVRLittleEndian,
+    (False, False): uid.ExplicitVRBigEndian,
+}
+
+
+@contextmanager
+def quiet_pydicom() -> Iterator[None]:
+    """Hold back pydicom's warnings, which quote header values and so may name the patient."""
+    logger = logging.getLogger("pydicom")
+    was_disabled, logger.disabled = logger.disabled, True
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logger.disabled = was_disabled
+
+
+def is_dicom(path: File) -> bool:
+    """Whether the file has the DICOM marker, or starts with group 0002 or 0008 as files without a preamble do."""
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
+
+
+def read_header(path: File, tags: Sequence[Any] | None = None) -> Dataset:
+    """Read the header, or just `tags` of it, and leave the pixels on disk. A file that was cut short is refused."""
+    header = _parse(path, defer_size=4096, specific_tags=None if tags is None else [*tags, _PIXEL_DATA])
+    length = native_length(header)
+    if length is not None and header.file_meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
+        size = path.stat().st_size if isinstance(path, Path) else path.root.getinfo(path.at).file_size
+        if (missing := _raw_pixels(header).value_tell + length - size) > 0:
+            raise InputError(f"{path}: the file is truncated, {missing} bytes short. Export it again.")
+    return header
+
+
+def read_whole(path: File) -> Dataset:
+    """Read the header and the pixels' bytes. A file that names no transfer syntax gets the one it is written in."""
+    dataset = _parse(path)
+    if not dataset.file_meta.get("TransferSyntaxUID"):
+        dataset.file_meta.TransferSyntaxUID = _SYNTAX_OF_ENCODING[dataset.is_implicit_VR, dataset.is_little_endian]
+    return dataset
+
+
+def _parse(path: File, **options: Any) -> Any:
+    with path.open("rb") as file, quiet_pydicom():
+        try:
+            return pydicom.dcmread(file, force=True, **options)
+        except Exception as error:  # a damaged file can fail anywhere in the parser
+            raise InputError(f"{path}: the DICOM header is damaged. Export the file again.") from error
+
+
+def has_pixels(header: Dataset) -> bool:
+    return _PIXEL_DATA in header
+
+
+def _raw_pixels(header: Dataset) -> Any:
+    """The pixel element as parsed. Looking it up by its tag would load it."""
+    return next((element for element in header.values() if element.tag == _PIXEL_DATA), None)
+
+
+def native_length(header: Dataset) -> int | None:
+    """The bytes of uncompressed pixels in a freshly read header, or None if they are compressed or absent."""
+    pixels = _raw_pixels(header)
+    return None if pixels is None or pixels.length == _UNDEFINED_LENGTH else pixels.length
+
+
+def sop_class(header: Dataset) -> str:
+    return str(header.get("SOPClassUID") or header.file_meta.get("MediaStorageSOPClassUID") or "")
+
+
+def text_of(header: Dataset, keyword: str) -> str:
+    """An attribute as trimmed text, with several values joined by backslashes, or "" if it is absent."""
+    value = header.get(keyword)
+    values = value if isinstance(value, Sequence) and not isinstance(value, str | bytes) else [value]
+    return "\\".join(str(one).strip() for one in values if one is not None)

@@ -1,0 +1,64 @@
+"""Telling from a header that an object is not the ordinary image that a network expects."""
+
+import re
+
+from pydicom.dataset import Dataset
+from pydicom.uid import UID
+
+from common.io.dicom_file import has_pixels, sop_class, text_of
+
+_STORAGE = "1.2.840.10008.5.1.4.1.1."
+CT_CLASSES = tuple(_STORAGE + end for end in ("2", "2.1", "2.2"))
+_FOR_PROCESSING = tuple(_STORAGE + end for end in ("1.1.1", "1.2.1", "1.3.1", "13.1.5"))
+_TOMOSYNTHESIS = tuple(_STORAGE + end for end in ("13.1.3", "13.1.4"))
+_PROJECTION = "MIP|MINIP|MAXIP|MAX IP|MIN IP|(?:MAXIMUM|MINIMUM) INTENSITY|VRT|VOLUME RENDER[A-Z]*"
+_SUBTRACTION = "SUBTRACTION|SUBTRACTED|RECOMBINED"
+
+
+def _says(header: Dataset, words: str, *keywords: str) -> str:
+    """The first of the attributes that holds one of the words, with that word."""
+    for keyword in keywords:
+        text = text_of(header, keyword).upper().replace("_", " ")
+        if found := re.search(rf"(?<![A-Z])(?:{words})(?![A-Z])", text):
+            return f"{keyword} says {found[0]}"
+    return ""
+
+
+def is_document(header: Dataset) -> bool:
+    """Whether this is a report, presentation state, DICOMDIR or the like. An image without its pixels is not."""
+    kind = UID(sop_class(header))
+    return not has_pixels(header) and "Rows" not in header and "Storage" in kind.name and "Image" not in kind.name
+
+
+def is_summary_page(header: Dataset) -> bool:
+    """Whether an object of a CT study is a scout, a dose sheet or a screenshot."""
+    if _says(header, "LOCALIZER|SCOUT|SCREEN SAVE|SCREENSHOT|DOSE INFO|DOSE REPORT", "ImageType"):
+        return True
+    screenshot = sop_class(header) not in CT_CLASSES and "RescaleIntercept" not in header
+    placed = "ImagePositionPatient" in header or "PerFrameFunctionalGroupsSequence" in header
+    return screenshot or not placed or not has_pixels(header) or header.get("SamplesPerPixel") == 3
+
+
+def unusual_ct(header: Dataset) -> str:
+    """What a CT image is, if it is not plain slices; otherwise ""."""
+    described = ("ImageType", "VolumeBasedCalculationTechnique", "SeriesDescription", "DerivationDescription")
+    if said := _says(header, _PROJECTION, *described) or _says(header, "MAXIMUM|MINIMUM|PJN", "ImageType"):
+        return f"a projection such as a MIP ({said})"
+    if said := _says(header, _SUBTRACTION, "ImageType", "SeriesDescription"):
+        return f"a subtraction ({said})"
+    return ""
+
+
+def unusual_radiograph(header: Dataset) -> str:
+    """What a projection X-ray is, if it is not a plain 2D image for presentation; otherwise ""."""
+    if sop_class(header) in _FOR_PROCESSING or _says(header, "FOR PROCESSING", "PresentationIntentType"):
+        return "raw detector values (FOR PROCESSING)"
+    # TOMO_2D is the ordinary exposure that is taken together with a tomosynthesis.
+    said = _says(header, "TOMOSYNTHESIS|TOMO(?! 2D)|GENERATED 2D|VOLUME", "ImageType")
+    if said or sop_class(header) in _TOMOSYNTHESIS:
+        return f"an image from tomosynthesis ({said or 'by its SOP class'})"
+    if said := _says(header, f"{_SUBTRACTION}|ADDITION", "ImageType") or _says(
+        header, _SUBTRACTION, "SeriesDescription", "DerivationDescription"
+    ):
+        return f"a subtraction ({said})"
+    return ""

@@ -1,0 +1,107 @@
+"""A job's output folder: one job at a time, and no file replaced that a job did not write."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+
+from common.errors import InputError
+from common.io.files import content_hash, written_aside
+
+_LEDGER = ".written.jsonl"
+JOB_RESULTS = (
+    "model.pt",
+    "checkpoint.pt",
+    "pretrained.pt",
+    "predictions.csv",
+    "metrics.json",
+    "split.csv",
+    "study.json",
+)
+ATTACHMENT_PATTERN = f"row[0-9]*_{'[0-9a-f]' * 8}.*"
+
+
+class OutputFolder:
+    """Remembers, in a hidden file, the hash of each result written through it.
+
+    A file is ours while it has one of those hashes. So a user's own report.html is safe, and so is a
+    predictions.csv to which they have added notes.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(str(path))
+        self._lock = FileLock(self.path / ".job.lock", thread_local=False)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def claim(self, wait: bool = False) -> Self:
+        """Keep other jobs out until `release`. Check the folder again after this: one may just have ended."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire(timeout=-1 if wait else 0)
+        except Timeout:
+            raise InputError(f"{self.path}: another job is writing there. Wait, or choose another folder.") from None
+        return self
+
+    def release(self) -> None:
+        self._lock.release(force=True)
+
+    def holding(self, names: Iterable[str] = JOB_RESULTS) -> list[str]:
+        """List those of these files that are there. By default, those that took some job long to make."""
+        return [name for name in names if (self.path / name).exists()]
+
+    def check(self, names: Iterable[str]) -> None:
+        """Refuse if one of these files is there and is not as a job left it."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path}: is a file; expected a folder for the results. Choose another name.")
+        written = self._written()
+        for name in names:
+            path = self.path / name
+            if path.exists() and (path.is_dir() or (name, content_hash(path)) not in written):
+                raise InputError(
+                    f"{self.path}: holds a {name} that this program has no record of writing, or that has been "
+                    "edited since. Move it away, or choose another output folder."
+                )
+
+    def adopt(self, names: Iterable[str]) -> None:
+        """Take files as ours in a folder that has no record yet, once the caller has proof that a job wrote them."""
+        if not (self.path / _LEDGER).exists():
+            self._note({name: self.path / name for name in names if (self.path / name).is_file()})
+
+    @contextmanager
+    def writing(self, name: str) -> Iterator[Path]:
+        """Give a temporary path, which becomes the file `name` once the block has succeeded."""
+        with written_aside(self.path / name) as temporary:
+            yield temporary
+            self._note({name: temporary})  # before the rename, so that a kill between the two loses nothing
+
+    def _note(self, files: dict[str, Path]) -> None:
+        lines = "".join("\n" + json.dumps([name, content_hash(path)]) for name, path in files.items())
+        with (self.path / _LEDGER).open("a", encoding="utf-8") as ledger:
+            ledger.write(lines)
+
+    def _written(self) -> set[tuple[str, ...]]:
+        written = set()
+        if (self.path / _LEDGER).is_file():
+            for line in (self.path / _LEDGER).read_bytes().splitlines():
+                with suppress(ValueError):  # a line that a kill left unfinished
+                    written.add(tuple(json.loads(line)))
+        return written
+
+
+def without_own_outputs(files: Iterable[Path]) -> list[Path]:
+    """Leave out the heatmaps that a job wrote, for when its folder lies inside its input."""
+    is_output_folder = cache(lambda folder: (folder / ".job.lock").exists() or (folder / "report.html").exists())
+    return [
+        path
+        for path in files
+        if not (path.match(f"heatmap/{ATTACHMENT_PATTERN}") and is_output_folder(path.parent.parent))
+    ]

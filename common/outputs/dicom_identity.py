@@ -1,0 +1,65 @@
+"""The patient and study of a source image, made fit to copy into a new DICOM object."""
+
+from contextlib import suppress
+
+from pydicom import config
+from pydicom.dataelem import DataElement
+from pydicom.dataset import Dataset
+from pydicom.valuerep import DA, TM
+
+from common.errors import InputError
+
+_IDENTIFYING_GROUPS = (0x0008, 0x0010, 0x0012, 0x0020, 0x0032, 0x0038, 0x0040)
+_MAY_BE_EMPTY = (
+    "PatientID",
+    "PatientName",
+    "PatientBirthDate",
+    "PatientSex",
+    "StudyDate",
+    "StudyTime",
+    "StudyID",
+    "AccessionNumber",
+    "ReferringPhysicianName",
+)
+
+
+def identity_of(header: Dataset) -> Dataset:
+    """Copy a header's identity, with its text decoded. Invalid dates, times and sexes become empty.
+
+    The attributes that anonymisers remove are put back, empty.
+    """
+    identity = _decoded(header)
+    for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID"):
+        if not identity.get(keyword):
+            raise InputError(f"it has no {keyword} for a report to refer to.")
+    sex = str(identity.get("PatientSex")).strip().upper()
+    identity.PatientSex = {"M": "M", "MALE": "M", "F": "F", "FEMALE": "F", "O": "O"}.get(sex, "")
+    for keyword in _MAY_BE_EMPTY:
+        if keyword not in identity:
+            setattr(identity, keyword, "")
+    return identity
+
+
+def _decoded(source: Dataset) -> Dataset:
+    copy = Dataset()
+    for tag in list(source.keys()):
+        if tag.group in _IDENTIFYING_GROUPS and tag != 0x00080005:  # SpecificCharacterSet
+            with suppress(ValueError, TypeError, OverflowError):
+                copy.add(_element(source[tag]))
+    return copy
+
+
+def _element(element: DataElement) -> DataElement:
+    value = element.value
+    if element.VR == "SQ":
+        value = [_decoded(item) for item in value]
+    elif element.VR == "PN" and value:  # a PersonName keeps the bytes that it was read from
+        value = [str(name) for name in value] if element.VM > 1 else str(value)
+    elif element.VR == "DA" and value:
+        day = DA(value)
+        value = f"{day.year:04}{day.month:02}{day.day:02}"
+    elif element.VR == "TM" and value:
+        value = str(TM(str(value).replace(":", "")))
+    # An id that breaks a rule must still be copied as it is, or the report would land in another patient's record.
+    mode = config.RAISE if element.VR in ("AS", "DT") else config.IGNORE
+    return DataElement(element.tag, element.VR, value, validation_mode=mode)

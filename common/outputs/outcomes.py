@@ -1,0 +1,57 @@
+"""What became of each row of a manifest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from common.data.manifest import Case, Manifest
+from common.data.task import Task
+from common.outputs.predictions import result_cells
+from common.weights.record import ModelInfo
+
+
+@dataclass
+class Outcomes:
+    """Each case's score, or why it has none. Cases are known by their index in the manifest.
+
+    Attributes:
+        probabilities: (models, classes) for each scored case.
+        messages: what went wrong. A case that lacks only an attachment has both a score and a message.
+        files: each scored case's `attachments` by kind, as paths within the output folder.
+        summary: the content of metrics.json, once an evaluation has ended.
+    """
+
+    manifest: Manifest
+    task: Task
+    models: Sequence[ModelInfo]
+
+    def __post_init__(self) -> None:
+        self.probabilities: dict[int, np.ndarray] = {}
+        self.messages: dict[int, str] = {}
+        self.attachments: Sequence[str] = ()
+        self.files: dict[int, dict[str, str]] = {}
+        self.summary: dict[str, Any] | None = None
+
+    @property
+    def cases(self) -> list[Case]:
+        return self.manifest.cases
+
+    @property
+    def failed(self) -> int:
+        return len(self.messages.keys() - self.probabilities.keys())
+
+    @property
+    def skipped(self) -> list[int]:
+        """The rows that were not meant to get a score, such as a detector's weakest boxes."""
+        return [index for index, case in enumerate(self.cases) if case.skipped]
+
+    def row(self, index: int) -> dict[str, Any]:
+        """Return a case's result cells."""
+        if self.cases[index].skipped:
+            return {"status": "skipped", "message": self.cases[index].problem}
+        if index not in self.probabilities:
+            return {"status": "error", "message": self.messages[index]}
+        cells = result_cells(self.task, self.models, self.probabilities[index])
+        return {"status": "ok", "message": self.messages.get(index, ""), **cells, **self.files.get(index, {})}

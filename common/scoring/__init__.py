@@ -1,0 +1,1 @@
+"""A loaded model, the one loop over cases, its journal, and recalibration."""

@@ -1,0 +1,78 @@
+"""Scoring a job's cases. The command and MONAI's evaluator both draw on `PendingCases` and end in `RecordResults`."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from ignite.engine import Engine, Events
+from torch.utils.data import IterableDataset
+
+from common.networks.classifier import Classifier
+from common.scoring.cases import attempt_each, full_precision, problem_from
+from common.scoring.model import Model
+from common.scoring.prepared import Prepared, prepare
+from common.scoring.results import Results
+from common.transforms.pipeline import Pipeline
+from common.weights.recipe import Recipe
+
+
+class PendingCases(IterableDataset):
+    """Gives each case that still needs a score as a batch of one. One that cannot be read is recorded as failed.
+
+    Args:
+        transform: a bundle's `preprocessing`, or a list of them with one for each of the job's models.
+    """
+
+    def __init__(self, results: Results, transform: Any) -> None:
+        self.results = results
+        self.pipelines = [Pipeline.of(own) for own in (transform if isinstance(transform, list) else [transform])]
+        for model, pipeline in zip(results.models, self.pipelines, strict=True):
+            Recipe(f"The {model.name} weights", model.record["recipe"]).check_pipeline(results.task, pipeline)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        with full_precision():
+            yield from attempt_each(self.results.cases, self.results.begin(), self._batch, self.results.fail, "Scoring")
+
+    def _batch(self, index: int) -> dict[str, Any]:
+        prepared = prepare(self.results.task, self.pipelines, self.results.cases[index].request())
+        return {"image": prepared.inputs[0], "index": index, "prepared": prepared}
+
+
+class RecordResults:
+    """Hands each scored finding to `results`. As an evaluator's handler, it takes the `pred` of postprocessing."""
+
+    def __init__(self, results: Results) -> None:
+        self.results = results
+
+    def attach(self, engine: Engine) -> None:
+        engine.add_event_handler(Events.ITERATION_COMPLETED, self)
+        engine.add_event_handler(Events.EXCEPTION_RAISED, self._stop)
+
+    def __call__(self, engine: Any) -> None:
+        self.record(engine.state.batch, [engine.state.output["pred"]], [engine.network])
+
+    def record(self, batch: Mapping[str, Any], outputs: Iterable[Any], networks: Sequence[Classifier]) -> None:
+        results, index = self.results, batch["index"]
+        prepared: Prepared = batch["prepared"]
+        try:
+            finding = prepared.scored(results.task, outputs)
+            if results.explain:
+                finding = replace(finding, heat=prepared.heat(results.task, networks))
+            results.record(index, finding)
+        except Exception as error:
+            results.fail(index, problem_from(error, results.cases[index]))
+
+    def _stop(self, _engine: Engine, error: BaseException) -> None:
+        self.results.output.release()
+        raise error
+
+
+def score_all(models: Sequence[Model], results: Results) -> Results:
+    """Score each pending case with every model before the next is read, so that a scan is read once."""
+    results.open()
+    recorder, networks = RecordResults(results), [model.network for model in models]
+    with results.output:
+        for batch in PendingCases(results, [model.pipeline for model in models]):
+            recorder.record(batch, map(Model.infer, models, batch["prepared"].inputs), networks)
+        results.close()
+    return results

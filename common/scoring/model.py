@@ -1,0 +1,115 @@
+"""A bundle's network and preprocessing, ready to score."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from monai.engines.utils import engine_apply_transform
+
+from common.data.manifest import FRAMES, POINT_COLUMNS
+from common.data.sources import Point, cases_from, points_from
+from common.data.task import Task
+from common.errors import InputError, plain_errors
+from common.exams import Exam, Finding
+from common.networks.classifier import Classifier
+from common.outputs.predictions import result_cells
+from common.scoring.cases import full_precision
+from common.scoring.prepared import Prepared, prepare
+from common.transforms.pipeline import Pipeline
+from common.weights.record import ModelInfo
+
+
+@dataclass(frozen=True)
+class Model:
+    """Trained weights with the parts of their bundle's inference.json. `common.api.load` makes one."""
+
+    info: ModelInfo
+    task: Task
+    pipeline: Pipeline
+    network: Classifier
+    inferer: Callable[..., Any]
+    postprocessing: Callable[..., Any] | None
+
+    def score(
+        self, image: Any, at: Point | None = None, frame: str = "lps", series_uid: str = "", index_to_lps: Any = None
+    ) -> dict[str, Any]:
+        """Score one case, and return its result columns. A case that cannot be scored raises InputError.
+
+        Args:
+            image: a path, an `Exam` of one image, a SimpleITK image, a MetaTensor or a NumPy array.
+            at: for a CT, the nodule's centre, in `frame`: "lps" or "ras" millimetres, or "voxel" indices.
+            index_to_lps: for a CT given as an (i, j, k) array, the 4x4 matrix from an index to LPS millimetres.
+
+        Example:
+            >>> from common import api
+            >>> api.load("dirlean").score("scan", at=(52, 14, -96))["prediction"]
+            'malignant'
+        """
+        finding = self.find(image, at, frame, series_uid, index_to_lps)
+        assert finding.probabilities is not None
+        return result_cells(self.task, [self.info], finding.probabilities)
+
+    def find(
+        self,
+        image: Any,
+        at: Point | None = None,
+        frame: str = "lps",
+        series_uid: str = "",
+        index_to_lps: Any = None,
+        explain: bool = False,
+    ) -> Finding:
+        """Score one case as `score` does, and return it as a finding. With `explain`, that has its Grad-CAM.
+
+        Example:
+            >>> from common import api
+            >>> nodule = api.load("dirlean").find(Exam.from_ct("scan"), at=(52, 14, -96))
+            >>> nodule.exam.patient_id, nodule.probabilities.shape
+            ('SYNTHETIC', (1, 2))
+        """
+        with plain_errors(), full_precision():
+            prepared = self.prepare(self._request(image, at, frame, series_uid) | {"index_to_lps": index_to_lps})
+            finding = prepared.scored(self.task, [self.infer(prepared.inputs[0])])
+            return replace(finding, heat=prepared.heat(self.task, [self.network])) if explain else finding
+
+    def prepare(self, request: Mapping[str, Any]) -> Prepared:
+        """Read and check one case, and make the network's input."""
+        return prepare(self.task, [self.pipeline], request)
+
+    @torch.no_grad()
+    def infer(self, batch: torch.Tensor) -> Any:
+        """Apply the inferer and then the postprocessing, as MONAI's evaluator does, and return `pred`."""
+        image = batch.to(self.network.scale.device)
+        output = {"image": image, "label": None, "pred": self.inferer(image, self.network)}
+        if self.postprocessing:
+            _, output = engine_apply_transform({"image": image}, output, self.postprocessing)
+        return output["pred"]
+
+    def input_shape(self) -> tuple[int, ...]:
+        """Return (channels, ...) of one case, as the network takes it."""
+        if not (shape := self.info.record["input_shape"]):
+            raise InputError(f"These {self.info.name} weights do not record their input's shape. Fine-tune them once.")
+        return tuple(shape)
+
+    def _request(self, image: Any, at: Point | None, frame: str, series_uid: str) -> dict[str, Any]:
+        if isinstance(image, str | Path):
+            cases = cases_from(Path(image), self.task, [] if at is None else [at], frame, series_uid).cases
+            if len(cases) != 1 or cases[0].problem:
+                several = f"{image}: holds {len(cases)} cases. Use `predict` for several."
+                raise InputError(cases[0].problem if len(cases) == 1 else several)
+            return cases[0].request()
+        if isinstance(image, Exam):
+            if len(image.images) != 1:
+                raise InputError(f"The exam holds {len(image.images)} images. Score each of its `images`.")
+            image = image.images[0]
+        if not self.task.needs_point:
+            if at is not None:
+                raise InputError("This bundle scores whole images. Leave out `at`.")
+            return {"image": image}
+        if frame.lower() not in FRAMES:
+            raise InputError(f"The frame '{frame}' is not one of {', '.join(FRAMES)}.")
+        points = [] if at is None else points_from(at, frame)
+        if len(points) != 1:
+            raise InputError("Say where the nodule is, with one point: at=(x, y, z), in LPS millimetres.")
+        return {"image": image, "point": [float(points[0][axis]) for axis in POINT_COLUMNS], "frame": frame.lower()}

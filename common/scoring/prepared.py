@@ -1,0 +1,65 @@
+"""From a case to each network's input, and from the networks' answers to a scored finding."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from common.data.task import Task
+from common.errors import InputError
+from common.exams import Finding, finding_from
+from common.networks.classifier import Classifier
+from common.scoring.grad_cam import grad_cam
+from common.transforms.pipeline import Data, Pipeline
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A finding that has no score yet, with each network's (1, channels, ...) input for it.
+
+    Attributes:
+        grids: for a nodule, each input's 4x4 matrix from an index to millimetres from the point.
+    """
+
+    finding: Finding
+    inputs: list[torch.Tensor]
+    grids: list[np.ndarray | None]
+
+    def scored(self, task: Task, outputs: Iterable[Any]) -> Finding:
+        """Return the finding with each network's `pred`, which postprocessing must have left as probabilities."""
+        probabilities = np.array([torch.as_tensor(pred).detach().cpu().flatten().tolist() for pred in outputs], float)
+        if not np.isfinite(probabilities).all():
+            raise InputError("The network's output is not a number. The weights may be damaged.")
+        sums_to_1 = probabilities.min() >= 0 and np.allclose(probabilities.sum(1), 1, atol=1e-3)
+        if probabilities.shape[1] != len(task.classes) or not sums_to_1:
+            raise InputError(
+                f"The config's postprocessing gave {probabilities[0][:9].round(3).tolist()}; expected a probability "
+                f"for each of {len(task.classes)} classes. End it with a softmax."
+            )
+        return replace(self.finding, probabilities=probabilities)
+
+    def heat(self, task: Task, networks: Sequence[Classifier]) -> np.ndarray:
+        """Sum the networks' Grad-CAM maps on the finding's own image, and scale the peak to 1."""
+        maps = []
+        for network, image, grid in zip(networks, self.inputs, self.grids, strict=True):
+            image = image[0].to(network.scale.device)
+            cam = grad_cam(network, image, task.first_positive, self.finding.HEAT_PER_LOCATION)
+            maps.append(self.finding.locate_heat(cam, grid))
+        total = np.sum(maps, axis=0)
+        return total / max(float(total.max()), 1e-12)
+
+
+def prepare(task: Task, pipelines: Sequence[Pipeline], request: Mapping[str, Any]) -> Prepared:
+    """Run each pipeline on one case. Those that read alike share one reading, and the first gives the finding."""
+    read: dict[str, Data] = {}
+    for pipeline in pipelines:
+        if pipeline.reading_key not in read:
+            read[pipeline.reading_key] = pipeline.read(request)
+    converted = [pipeline.convert(read[pipeline.reading_key]) for pipeline in pipelines]
+    return Prepared(
+        finding_from(task.modality, read[pipelines[0].reading_key]),
+        [torch.as_tensor(np.asarray(data["image"]))[None] for data in converted],
+        [data.get("input_to_offset_mm") for data in converted],
+    )

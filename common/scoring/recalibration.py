@@ -1,0 +1,161 @@
+"""New calibration and threshold for finished weights, from a site's own labelled cases."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from common import __version__
+from common.data.manifest import Case, Manifest
+from common.data.task import Task
+from common.errors import InputError, refuse_all
+from common.io.output_folder import OutputFolder
+from common.metrics.calibration import balanced_threshold, fit_calibration, positives_needed, threshold_for
+from common.metrics.summary import summarise
+from common.outputs.plots import calibration_plot, confusion_plot, roc_plot
+from common.outputs.report import Report, format_estimate, title_of
+from common.scoring.cases import full_precision, visit_all
+from common.scoring.leaks import SAME_IDS
+from common.scoring.model import Model
+from common.weights.record import WEIGHTS_FILES, ModelInfo, as_parent, own_command, saving_weights
+from common.weights.seen import Seen, file_hash, pixel_hash, remember
+
+logger = logging.getLogger(__name__)
+MIN_EACH_CLASS = 20  # ten events for each of the two numbers fitted
+MIN_EACH_GRADE = 5
+_ROUGH_BELOW = 100
+Met = tuple[Case, tuple[str, str]]
+
+
+def recalibrate(model: Model, manifest: Manifest, output: Path, sensitivity: float | None = None) -> Path:
+    """Write model.pt, model.json, recipe.json and report.html to `output`. `model` is changed to match them."""
+    if sensitivity is not None and not 0.5 <= sensitivity < 1:
+        raise InputError(f"The sensitivity must be a share from 0.5 to below 1, such as 0.95; got {sensitivity:g}.")
+    folder = OutputFolder(output)
+    _check_folder(folder)
+    manifest.require("label", purpose="calibration")
+    task, network = model.task, model.network
+    if not any(case.problem for case in manifest.cases):
+        _require_enough(manifest, task, manifest.cases, sensitivity)  # before any image is read
+    cases, logits, met = _score(model, manifest)
+    _require_enough(manifest, task, cases, sensitivity)
+
+    labels = np.array([case.label for case in cases])
+    positive, before = labels >= task.first_positive, network.probabilities(logits)
+    network.set_calibration(*fit_calibration(logits.cpu().numpy(), labels))
+    after = network.probabilities(logits)
+    network.threshold.fill_(
+        balanced_threshold(positive) if sensitivity is None else threshold_for(sensitivity, positive, task.score(after))
+    )
+    calibration: dict[str, Any] = {
+        "sensitivity": sensitivity,
+        "before": summarise(task, cases, before, model.info.threshold),
+        "after": summarise(task, cases, after, float(network.threshold)),
+    }
+    plots = {
+        "Calibration": calibration_plot(positive, {"before": task.score(before), "after": task.score(after)}),
+        "ROC": roc_plot(positive, {model.info.name: task.score(after)}, float(network.threshold)),
+        "Confusion": confusion_plot(np.array(calibration["after"]["confusion"]), task.labels),
+    }
+    with folder.claim():
+        _check_folder(folder)
+        with saving_weights(folder, network, _record(model, calibration, positive, met)) as record:
+            _report(folder, task, record, int(positive.sum()), len(manifest.cases) - len(cases), plots)
+    logger.info("Wrote %s and %s", output / "model.pt", output / "report.html")
+    return output / "model.pt"
+
+
+def _check_folder(folder: OutputFolder) -> None:
+    for name in folder.holding():
+        raise InputError(f"{folder.path}: already holds {name}. Choose another output folder.")
+    folder.check([*WEIGHTS_FILES, "report.html"])
+
+
+def _require_enough(manifest: Manifest, task: Task, cases: Sequence[Case], sensitivity: float | None) -> None:
+    counts = np.bincount([case.label for case in cases if case.label is not None], minlength=len(task.classes))
+    negative, positive = ("non-referable", "referable") if task.graded else task.classes
+    fewest_positives = max(MIN_EACH_CLASS, positives_needed(sensitivity or 0))
+    needs = [
+        (negative, counts[: task.first_positive].sum(), MIN_EACH_CLASS),
+        (positive, counts[task.first_positive :].sum(), fewest_positives),
+        *((f"grade {grade}", count, MIN_EACH_GRADE) for grade, count in enumerate(counts) if task.graded),
+    ]
+    purpose = "" if sensitivity is None else f" for a sensitivity of {sensitivity:g}"
+    refuse_all(
+        f"{manifest.path}: has too few different, labelled cases to calibrate on{purpose}.",
+        [f"{name}: has {has}, needs {needed}. Add {needed - has}." for name, has, needed in needs if has < needed],
+    )
+
+
+@torch.no_grad()
+@full_precision()
+def _score(model: Model, manifest: Manifest) -> tuple[list[Case], torch.Tensor, list[Met]]:
+    """Each different labelled case, its uncalibrated logits, and every labelled row with its hashes."""
+    seen = Seen([model.info.record])
+    scored: dict[str, tuple[Case, torch.Tensor]] = {}
+    met: list[Met] = []
+
+    def score(case: Case) -> None:
+        if case.label is None:
+            return
+        prepared = model.prepare(case.request())
+        pixels, files = pixel_hash(prepared.finding.pixels), file_hash(case)
+        if seen.split_of(case, [pixels, files]):
+            advice = "" if seen.split_of(hashes=[pixels, files]) else f" {SAME_IDS}"
+            raise InputError(f"the weights were trained or validated on this patient or image.{advice}")
+        met.append((case, (pixels, files)))
+        if pixels not in scored:
+            scored[pixels] = case, model.network.uncalibrated(prepared.inputs[0].to(model.network.scale.device))
+        elif (first := scored[pixels][0]).label != case.label:
+            raise InputError(f"it is the same case as row {first.line}, with another label.")
+
+    visit_all(manifest, score, "Scoring")
+    return [case for case, _ in scored.values()], torch.cat([logits for _, logits in scored.values()]), met
+
+
+def _record(model: Model, calibration: dict[str, Any], positive: np.ndarray, met: list[Met]) -> dict[str, Any]:
+    """The old record without its metrics, which were measured with the old calibration and threshold."""
+    old = model.info.record
+    return {key: value for key, value in old.items() if key not in ("weights_hash", "other_tests")} | {
+        "version": __version__,
+        "command": own_command(),
+        "parent": as_parent(old),
+        "score_meaning": (
+            f"The score is the probability of a positive label among cases like the {len(positive)} local ones that "
+            f"these weights were calibrated on, of which {positive.mean():.0%} had one."
+        ),
+        "validation": None,
+        "test": None,
+        "calibration": calibration,
+        **remember(old, {"validation": met}),
+    }
+
+
+def _report(
+    folder: OutputFolder, task: Task, record: dict[str, Any], positives: int, left_out: int, plots: dict[str, bytes]
+) -> None:
+    sensitivity, before, after = (record["calibration"][key] for key in ("sensitivity", "before", "after"))
+    aim = (
+        f"to catch {100 * sensitivity:g}% of new positives" if sensitivity else "to balance sensitivity and specificity"
+    )
+    specificity = after["metrics"][task.metric_name("specificity")]["value"]
+    notes = [
+        f"The threshold is {after['threshold']:.3f}, {aim}. It calls {1 - specificity:.0%} of these negative cases "
+        "positive. Use it only with the new weights: the old ones' probabilities are on another scale.",
+        f"The fit rests on {positives} positive cases{', so it is rough' if positives < _ROUGH_BELOW else ''}. "
+        "The new metrics are measured on the same cases, so they are optimistic. Evaluate on other patients.",
+    ]
+    if specificity < 0.5:
+        notes.append("Most negative cases are called positive. Accept a lower sensitivity, or fine-tune the weights.")
+    if left_out:
+        notes.append(f"Rows left out, for having no label or repeating another row's case: {left_out}.")
+    info = ModelInfo(record["bundle"], after["threshold"], record)
+    report = Report(f"Calibration: {info.name}", task, [info], notes=notes, summary=after, before=before, plots=plots)
+    report.write(folder)
+    for name in map(task.metric_name, ("sensitivity", "specificity", "calibration_error")):
+        old, new = (format_estimate(summary["metrics"][name]) for summary in (before, after))
+        logger.info("%s: %s before, %s after", title_of(name), old, new)
+    logger.info("\n".join(notes))

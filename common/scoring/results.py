@@ -1,0 +1,152 @@
+"""A job that scores a manifest into a folder: its checks, its progress, and its end."""
+
+import logging
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from common import __version__
+from common.data.manifest import by_scan
+from common.errors import InputError, refuse_all
+from common.exams import Finding
+from common.exams.drawing import jpeg_uri
+from common.io.files import change_stamp, short_hash
+from common.io.output_folder import OutputFolder
+from common.outputs.attachments import check_sr_sources, remove_other_attachments, write_attachments
+from common.outputs.outcomes import Outcomes
+from common.outputs.result_files import RESULT_FILES, write_tables
+from common.scoring.journal import Journal
+from common.scoring.leaks import SEEN, LeakCheck
+from common.weights.seen import pixel_hash
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Results(Outcomes):
+    """The outcomes of one job. Call `open`, then `record` or `fail` for each case that `begin` gives, then `close`.
+
+    Attributes:
+        evaluate: also work out metrics from the labels, refusing cases that the weights have seen.
+        resume: keep the cases that an earlier job finished here with the same weights and unchanged files.
+        notes: sentences for the top of the report.
+        explain, dicom_sr: write a heatmap, or a DICOM structured report, for each case.
+    """
+
+    output_dir: str | Path
+    evaluate: bool = False
+    allow_seen: bool = False
+    resume: bool = False
+    notes: Sequence[str] = ()
+    explain: bool = False
+    dicom_sr: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for flag in ("evaluate", "allow_seen", "resume", "explain", "dicom_sr"):
+            if not isinstance(getattr(self, flag), bool):
+                raise InputError(f"{flag} must be True or False, got {getattr(self, flag)!r}.")
+        self.attachments = ["heatmap"] * self.explain + ["dicom_sr"] * self.dicom_sr
+        self.output = OutputFolder(self.output_dir)
+        self.folder = self.output.path
+        self._journal = Journal(self.folder / ".progress.jsonl")
+        self._leaks = LeakCheck(self.manifest, self.models if self.evaluate else [], self.allow_seen)
+        self._keys: dict[int, str] = {}
+        self._stamp = lru_cache(maxsize=1)(change_stamp)
+
+    def open(self) -> None:
+        """Refuse what can be refused before any work is done."""
+        if not self.cases:
+            raise InputError("There is nothing to score. Pass --manifest cases.csv.")
+        self._check_folder()
+        if self.dicom_sr:
+            check_sr_sources(self.cases)
+        if self.evaluate:
+            self.manifest.require("label", purpose="evaluation")
+            if all(case.label is None for case in self.cases):
+                reason = next((f" (row {case.line}: {case.problem})" for case in self.cases if case.problem), "")
+                raise InputError(f"{self.manifest.path}: no row has a usable label{reason}.")
+            self._leaks.check_table()
+
+    def _check_folder(self) -> None:
+        theirs = ["model.pt", "checkpoint.pt", "study.json"] + ([] if self.evaluate else ["metrics.json"])
+        theirs += ["predictions.csv"] * (self.manifest.path.resolve() == (self.folder / "predictions.csv").resolve())
+        for name in self.output.holding(theirs):
+            raise InputError(
+                f"{self.folder}: holds {name}, and its job's results would be lost. Choose another folder."
+            )
+        self.output.check(RESULT_FILES)
+
+    def begin(self) -> list[int]:
+        """Take the folder, and return the cases that are still to score, a scan at a time."""
+        self.output.claim()
+        self._check_folder()
+        self._journal.start(keep=self.resume)
+        finished: dict[str, Any] = {
+            entry["key"]: entry | {"picture": ""} for entry in self._journal if entry.get("complete")
+        }
+        pending = []
+        for index in by_scan(self.cases):
+            entry = finished.get(self._key(index)) if finished and not self.cases[index].problem else None
+            if entry and all((self.folder / name).is_file() for name in entry["files"].values()):
+                self.probabilities[index], self.files[index] = np.array(entry["probabilities"]), entry["files"]
+                self._leaks.check_pixels(index, entry["pixels"])
+            elif not self.cases[index].skipped:
+                pending.append(index)
+        if self.resume:
+            logger.info("Resuming: %d of %d cases are done.", len(self.probabilities), len(self.cases))
+        return pending
+
+    def _key(self, index: int) -> str:
+        """Hash all that decides a case's outcome."""
+        if index not in self._keys:
+            case, weights = self.cases[index], [model.record["weights_hash"] for model in self.models]
+            options = self.evaluate, self.allow_seen, self.attachments, case.line if self.attachments else 0
+            self._keys[index] = short_hash(
+                __version__, weights, case.request(), self._stamp(case.image), options, case.label
+            )
+        return self._keys[index]
+
+    def fail(self, index: int, message: str) -> None:
+        self.messages[index] = message
+
+    def record(self, index: int, finding: Finding) -> None:
+        """Keep a scored finding, and write its attachments. One that cannot be made does not cost the score."""
+        assert finding.probabilities is not None
+        pixels = pixel_hash(finding.pixels)
+        self._leaks.check_pixels(index, pixels)
+        stem = f"row{self.cases[index].line}_{self._key(index)[:8]}"
+        files, problem = write_attachments(self.folder, stem, self.attachments, finding, self.task, self.models)
+        entry = {"key": self._key(index), "probabilities": finding.probabilities.tolist(), "pixels": pixels}
+        self._journal.append(entry | {"files": files, "complete": not problem, "picture": jpeg_uri(finding.picture())})
+        self.probabilities[index], self.files[index] = finding.probabilities, files
+        if problem:
+            self.messages[index] = f"{self.cases[index].image}: {problem}"
+
+    def close(self) -> None:
+        """Write the tables and the report, and give the folder up."""
+        with self.output:
+            self.output.check(RESULT_FILES)
+            notes, seen = list(self.notes), self._leaks.rows
+            if seen and self.allow_seen:
+                notes.append(f"In {len(seen)} rows, {SEEN}. The metrics are better than they would be on new patients.")
+            write_tables(self.output, self, self._pictures, self.evaluate, notes, seen).write(self.output)
+            remove_other_attachments(self.folder, [name for own in self.files.values() for name in own.values()])
+            if not self.messages:
+                self._journal.path.unlink()
+
+    def _pictures(self, indices: Collection[int]) -> dict[int, str]:
+        wanted = set(map(self._key, indices))
+        pictures = {entry["key"]: entry["picture"] for entry in self._journal if entry["key"] in wanted}
+        return {index: pictures[self._key(index)] for index in indices}
+
+    def raise_if_failed(self) -> None:
+        """Raise an error that lists the failed cases. A config has no other way to set its exit status."""
+        shown = [f"row {self.cases[i].line}: {message}" for i, message in sorted(self.messages.items())[:10]]
+        refuse_all(
+            f"{len(self.messages)} of {len(self.cases)} cases failed; see {self.folder / 'predictions.csv'}.", shown
+        )

@@ -1,0 +1,218 @@
+"""A manifest made ready for training: every row checked, every image read once, every patient given a split."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from common.data.ids import canonical_id
+from common.data.manifest import GROUP_COLUMNS, Case, Manifest, read_manifest
+from common.data.splits import SPLITS, Member, Split
+from common.data.targets import Targets
+from common.data.task import Task
+from common.errors import InputError
+from common.exams import finding_from
+from common.exams.drawing import jpeg_uri
+from common.io.files import short_hash
+from common.io.table import as_typed, read_table, write_table
+from common.scoring.cases import visit_all
+from common.transforms.cache import read_cached, reader_key, write_cached
+from common.transforms.pipeline import Pipeline, Step
+from common.weights.record import read_record
+from common.weights.seen import Seen, file_hash, pixel_hash
+
+
+@dataclass(frozen=True)
+class Entry:
+    case: Case
+    target: np.ndarray
+    cached: Path
+    hashes: tuple[str, str]
+    split: str = ""
+
+
+@dataclass
+class Cohort:
+    """The cases of a run, each in its split.
+
+    Nothing is read until it is asked for. Without a manifest it is empty, so that a config can be inspected.
+
+    Attributes:
+        exclude: a table whose patients are kept out of all three splits.
+        weights: the weights that training starts from, whose cases cannot be test cases.
+        to_input: given so that, when `reader` is MONAI's LoadImaged, the cache holds what it cuts out and not the scan.
+    """
+
+    manifest: str | Path | None
+    task: Task
+    reader: Step
+    split: Split
+    cache_dir: str | Path
+    targets: Targets = Targets()  # noqa: RUF009 (frozen)
+    frame: str = "lps"
+    dataset_dir: str | Path | None = None
+    exclude: str | Path | None = None
+    weights: str | Path | None = None
+    to_input: Step | None = None
+
+    def __post_init__(self) -> None:
+        self.left_out: Counter[str] = Counter()
+        self.pipeline = Pipeline(self.reader, self.to_input)
+        self._reader_key = reader_key(self.pipeline.reading)
+
+    @cached_property
+    def table(self) -> Manifest:
+        if self.manifest is None:
+            raise InputError("Training needs a manifest. Pass --manifest labels.csv.")
+        table = read_manifest(self.manifest, self.task, self.frame, self.dataset_dir, labelled=True)
+        table.require("label", purpose="training")
+        table.require(*GROUP_COLUMNS, purpose="keeping each patient in one split")
+        return table
+
+    @cached_property
+    def parent(self) -> dict[str, Any] | None:
+        return read_record(self.weights) if self.weights else None
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        return [] if self.manifest is None else self._divided(self.split.assign(self.members()))
+
+    def take_split(self, saved: Path, fingerprint: str) -> None:
+        """Use the splits of a run's split.csv, if they give these cases that fingerprint. Refuses one that leaks."""
+        splits = [row.cells["split"] for row in read_table(saved, "split").rows] if saved.is_file() else []
+        if len(splits) == len(self.usable) and not self.split_is_given:
+            members = [replace(member, given=split) for member, split in zip(self.members(), splits, strict=True)]
+            entries = self._divided(replace(self.split, folds=1, fold=0, test=0).assign(members))
+            if _fingerprint(entries) == fingerprint:
+                self.entries = entries
+
+    def _divided(self, splits: Sequence[str]) -> list[Entry]:
+        entries = [replace(entry, split=split) for entry, split in zip(self.usable, splits, strict=True)]
+        for split in ("train", "validation"):
+            if not self.task.has_both_classes(e.case.label for e in entries if e.split == split):
+                raise InputError(
+                    f"{self.manifest}: the {split} split would not have both positive and negative cases. "
+                    "Add patients of each class that the starting weights, if any, were not trained on."
+                )
+        return entries
+
+    @property
+    def split_is_given(self) -> bool:
+        return any(entry.case.cells.get("split") for entry in self.usable)
+
+    @property
+    def names_patients(self) -> bool:
+        """Whether every case has a patient id, and not only a group's."""
+        return all(entry.case.has_patient for entry in self.usable)
+
+    def members(self) -> list[Member]:
+        """The usable cases, as a split needs them."""
+        seen = Seen([self.parent] if self.parent else [])
+        return [
+            Member(
+                e.case.line,
+                e.case.group_keys,
+                e.hashes,
+                e.case.label,
+                e.case.cells.get("split", ""),
+                seen.split_of(e.case, e.hashes),
+                e.case.groups[0],
+            )
+            for e in self.usable
+        ]
+
+    def on(self, split: str) -> list[Entry]:
+        return [entry for entry in self.entries if entry.split == split]
+
+    def data(self, split: str) -> list[dict[str, Any]]:
+        """List items for a MONAI dataset: `image` is a cached case, `label` the class probabilities to teach."""
+        return [
+            {
+                "image": str(e.cached),
+                "label": torch.from_numpy(e.target),
+                "class": -1 if e.case.label is None else e.case.label,
+            }
+            for e in self.on(split)
+        ]
+
+    def counts(self) -> dict[str, dict[str, Any]]:
+        return {
+            split: {
+                "cases": len(self.on(split)),
+                "patients": len({e.case.group_keys[0] for e in self.on(split)}),
+                "classes": {
+                    name: sum(e.case.label == i for e in self.on(split)) for i, name in enumerate(self.task.labels)
+                },
+            }
+            for split in SPLITS
+        }
+
+    def describe(self) -> list[str]:
+        lines, unit = [], "patients" if self.names_patients else "groups"
+        for split, count in self.counts().items():
+            classes = [f"{name}: {n}" for name, n in count["classes"].items()]
+            if rated_only := count["cases"] - sum(count["classes"].values()):
+                classes.append(f"ratings only: {rated_only}")
+            lines.append(f"{split}: {count['cases']} cases of {count['patients']} {unit} ({', '.join(classes)})")
+        return lines + [f"left out: {n} {reason}" for reason, n in self.left_out.items()]
+
+    def picture(self, case: Case) -> str:
+        """Read a case again, and draw it for a report as a data URI."""
+        return jpeg_uri(finding_from(self.task.modality, self.pipeline.read(case.request())).picture())
+
+    def fingerprint(self) -> str:
+        return _fingerprint(self.entries)
+
+    def write_split(self, path: Path) -> None:
+        write_split(path, self.table.columns, [(entry.case, entry.split) for entry in self.entries])
+
+    def _excluded(self) -> set[str]:
+        if not self.exclude:
+            return set()
+        column = next(name for name in GROUP_COLUMNS if name in self.table.columns)
+        rows = read_table(Path(self.exclude), column, GROUP_COLUMNS).rows
+        named = ((name, as_typed(row.cells.get(name, ""))) for row in rows for name in GROUP_COLUMNS)
+        return {f"{name}:{canonical_id(cell)}" for name, cell in named}
+
+    @cached_property
+    def usable(self) -> list[Entry]:
+        """Every case with something to teach, read and cached, and as yet without a split."""
+        entries, excluded = [], self._excluded()
+
+        def add(case: Case) -> None:
+            case = replace(case, label=self.targets.label(case))
+            target = self.targets.distribution(case, len(self.task.classes))
+            if target is None:
+                self.left_out["without a label"] += 1
+            elif not case.groups:
+                raise InputError("its patient_id or group_id is blank.")
+            elif excluded.intersection(case.group_keys):
+                self.left_out["of excluded patients"] += 1
+            else:
+                entries.append(self._read(case, target))
+
+        visit_all(self.table, add, "Reading")
+        return sorted(entries, key=lambda entry: entry.case.line)
+
+    def _read(self, case: Case, target: np.ndarray) -> Entry:
+        files = file_hash(case)
+        key = short_hash(self._reader_key, case.request() | {"image": files})
+        cached = Path(self.cache_dir) / f"{key}.safetensors"
+        if not cached.is_file():
+            write_cached(cached, self.pipeline.read(case.request()))
+        return Entry(case, target, cached, (files, pixel_hash(read_cached(cached)["image"])))
+
+
+def _fingerprint(entries: Iterable[Entry]) -> str:
+    return short_hash([(entry.hashes, entry.split, entry.target.tolist()) for entry in entries])
+
+
+def write_split(path: Path, columns: Sequence[str], splits: Iterable[tuple[Case, str]]) -> None:
+    """Write cases and their splits as a manifest that repeats this split from any folder."""
+    rows = (case.portable_cells() | {"split": split} for case, split in splits)
+    write_table(path, list(dict.fromkeys([*columns, "split"])), rows)

@@ -1,0 +1,168 @@
+"""The end of a run: best epoch, calibration, threshold, one look at the test cases, and the files."""
+
+import logging
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import torch
+from ignite.engine import Engine, Events
+
+from common import __version__
+from common.data.manifest import Manifest
+from common.errors import InputError
+from common.metrics.calibration import balanced_threshold, fit_calibration
+from common.metrics.summary import summarise
+from common.networks.classifier import Classifier
+from common.outputs.outcomes import Outcomes
+from common.outputs.plots import curve_plot
+from common.outputs.report import Report, format_estimate, title_of
+from common.outputs.result_files import write_tables
+from common.scoring.cases import full_precision
+from common.training.checkpoints import Checkpoints
+from common.training.cohort import Entry
+from common.training.processes import rank_and_size
+from common.transforms.cache import read_cached
+from common.weights.record import ModelInfo, saving_weights
+from common.weights.seen import remember
+from common.weights.state import round_to_half
+
+logger = logging.getLogger(__name__)
+_FEW_CASES = 10
+
+
+@dataclass
+class Finish:
+    """A trainer's handler that turns the best epoch into calibrated weights, with their record and report.
+
+    Attributes:
+        second_stage: called with the backbone and the training batches, to fit what back-propagation does not.
+        score_test: turn it off while trying recipes, and resume the chosen run with it on.
+        public_data: the data set's name, if it is public. Only then does model.json hold readable patient ids.
+        score_meaning: what reports say that these weights' scores mean.
+        drawn_split: the manifest's split column was drawn at random, as a study's is, and not chosen by the user.
+    """
+
+    checkpoints: Checkpoints
+    to_input: Callable[[Mapping[str, Any]], Mapping[str, Any]]
+    second_stage: Callable[[Any, Iterable[Any]], None] | None = None
+    score_test: bool = True
+    public_data: str | None = None
+    score_meaning: str | None = None
+    drawn_split: bool = False
+
+    def __post_init__(self) -> None:
+        self.folder = self.checkpoints.folder
+        self.cohort = self.folder.cohort
+        self.task = self.cohort.task
+        self.network: Classifier = self.checkpoints.network
+
+    def attach(self, engine: Engine) -> None:
+        if rank_and_size()[0] == 0:
+            engine.add_event_handler(Events.COMPLETED, self)
+
+    def __call__(self, _engine: Engine) -> None:
+        if self.folder.is_open:
+            with self.folder.output:
+                self.network.load_state_dict(self.checkpoints.best)
+                self._conclude()
+
+    def adopt(self, state: Mapping[str, Any]) -> None:
+        """End an opened run with a state that a host has trained, in place of its own epochs."""
+        try:
+            self.network.load_state_dict({name: torch.as_tensor(value) for name, value in state.items()})
+        except RuntimeError as error:
+            reason = " ".join(str(error).split())[:300]
+            raise InputError(f"The state does not fit this network ({reason}). Use the rounds' settings.") from error
+        with self.folder.output:
+            self.folder.claim()
+            self._conclude()
+
+    @full_precision()
+    def _conclude(self) -> None:
+        self.network.eval()
+        round_to_half(self.network)
+        if self.second_stage:
+            self.checkpoints.reseed(0)
+            self.second_stage(self.network.backbone, self.checkpoints.reseed.loader)
+            round_to_half(self.network)
+        validation = self._labelled("validation")
+        logits = self._logits(validation)
+        self._calibrate(logits, np.array([entry.case.label for entry in validation]))
+        record = self._record() | {
+            "validation": self._summary("validation", validation, self.network.probabilities(logits))
+        }
+        test = self._labelled("test") if self.score_test else []
+        probabilities = self.network.probabilities(self._logits(test)) if test else np.empty(0)
+        record["test"] = self._summary("test", test, probabilities) if test else None
+        with saving_weights(self.folder.output, self.network, record | self._seen()) as record:
+            self._report(ModelInfo(self.folder.name, float(self.network.threshold), record), test, probabilities)
+        logger.info("Wrote %s and %s", self.folder.path / "model.pt", self.folder.path / "report.html")
+
+    def _labelled(self, split: str) -> list[Entry]:
+        return [entry for entry in self.cohort.on(split) if entry.case.label is not None]
+
+    @torch.no_grad()
+    def _logits(self, entries: list[Entry]) -> torch.Tensor:
+        return torch.cat([self.network.uncalibrated(self._input(entry)[None]) for entry in entries])
+
+    def _input(self, entry: Entry) -> torch.Tensor:
+        image = self.to_input(read_cached(entry.cached))["image"]
+        return torch.as_tensor(np.asarray(image), device=self.network.scale.device)
+
+    def _calibrate(self, logits: torch.Tensor, labels: np.ndarray) -> None:
+        """A drawn validation split can be far from the data's prevalence, so its classes are weighted to it."""
+        drawn = self.drawn_split or not self.cohort.split_is_given
+        population = np.r_[labels, [entry.case.label for entry in self._labelled("train")]] if drawn else labels
+        positives = int(np.sum(labels >= self.task.first_positive))
+        if (fewest := min(positives, len(labels) - positives)) < _FEW_CASES:
+            logger.warning("The calibration is rough: validation has only %d of the rarer class.", fewest)
+        self.network.set_calibration(*fit_calibration(logits.cpu().numpy(), labels, population))
+        self.network.threshold.fill_(balanced_threshold(population >= self.task.first_positive))
+
+    def _summary(self, split: str, entries: list[Entry], probabilities: np.ndarray) -> dict[str, Any]:
+        summary = summarise(self.task, [e.case for e in entries], probabilities, float(self.network.threshold))
+        name, estimate = next(iter(summary["metrics"].items()))
+        logger.info("%s %s: %s", split, title_of(name), format_estimate(estimate))
+        if self.task.is_flat(probabilities):
+            logger.warning("Every %s case has nearly the same score, so that metric means little.", split)
+        return summary
+
+    def _record(self) -> dict[str, Any]:
+        task = {key: getattr(self.task, key) for key in ("classes", "needs_point", "referable_from", "modality")}
+        return {
+            "bundle": self.folder.name,
+            "version": __version__,
+            **self.folder.settings,
+            "best_epoch": self.checkpoints.best_epoch if self.checkpoints.history else None,
+            "command": self.folder.command,
+            "parent": self.folder.parent,
+            "recipe": {"task": {"_target_": "common.data.Task", **task}, **self.folder.recipe},
+            "input_shape": list(self._input(self.cohort.entries[0]).shape),
+            "score_meaning": self.score_meaning or self.task.score_meaning,
+            "data": {"name": self.public_data, "fingerprint": self.cohort.fingerprint(), **self.cohort.counts()},
+        }
+
+    def _seen(self) -> dict[str, Any]:
+        met = {split: [(e.case, e.hashes) for e in self.cohort.on(split)] for split in ("train", "validation")}
+        return remember(self.cohort.parent, met, public=bool(self.public_data))
+
+    def _report(self, model: ModelInfo, test: list[Entry], probabilities: np.ndarray) -> None:
+        notes, plots = ["; ".join(self.cohort.describe()) + "."], {}
+        if history := self.checkpoints.history:
+            best, quality = self.checkpoints.best_epoch, [key for key in ("val_auc", "val_kappa") if key in history[-1]]
+            plots["Loss"] = curve_plot("Loss", history, ["train_loss", "val_loss"], best)
+            plots["Validation"] = curve_plot("Validation", history, quality, best)
+            notes[0] += f" Epoch {best} of {len(history)} had the lowest validation loss."
+        report = Report(f"Training: {model.name}", self.task, [model], notes=notes, plots=plots)
+        if test:
+            manifest = Manifest(self.cohort.table.path, self.cohort.table.columns, [entry.case for entry in test])
+            outcomes = Outcomes(manifest, self.task, [model])
+            outcomes.probabilities = dict(enumerate(probabilities[:, None].astype(float)))
+            own = write_tables(
+                self.folder.output, outcomes, lambda shown: {i: self.cohort.picture(test[i].case) for i in shown}, True
+            )
+            notes.append("The metrics and cases below are the test split's.")
+            report = replace(own, title=report.title, notes=notes, plots={**plots, **own.plots})
+        report.write(self.folder.output)

@@ -1,0 +1,44 @@
+"""The processes that train: their memory, torchrun's group, and the workers that augment."""
+
+import ctypes
+import multiprocessing
+import os
+import platform
+import sys
+
+import torch
+from torch import distributed
+
+
+def join_processes() -> torch.device:
+    """Join torchrun's process group, through NCCL on GPUs and gloo otherwise, and return this process's device."""
+    device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if torch.cuda.is_available() else "cpu")
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    if not distributed.is_initialized():
+        distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    return device
+
+
+def rank_and_size() -> tuple[int, int]:
+    return (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
+
+
+def default_workers() -> int:
+    """Count workers for the cores that torch leaves idle. One that shares a core with torch's threads slows training.
+
+    None where they cannot be forked: other ways of starting them run the caller's script again.
+    """
+    method = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
+    if sys.platform != "linux" or method != "fork" or multiprocessing.current_process().daemon:
+        return 0
+    cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return max(0, min(4, cores - 1) if torch.cuda.is_available() else min(2, cores - torch.get_num_threads()))
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc handing each large tensor back to the kernel: mapping it again doubles a CPU step's time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        ctypes.CDLL(None).mallopt(trim_threshold, -1)

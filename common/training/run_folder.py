@@ -1,0 +1,105 @@
+"""A training run's output folder, and the settings that it belongs to."""
+
+import logging
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from torch import distributed
+
+from common.configs import parser_of, resolved
+from common.errors import InputError
+from common.io.files import read_json, write_json
+from common.io.output_folder import OutputFolder
+from common.outputs.result_files import RESULT_FILES
+from common.training.cohort import Cohort
+from common.training.processes import keep_freed_memory, rank_and_size
+from common.training.settings import binding_settings, differences, stored_settings
+from common.weights.record import WEIGHTS_FILES, as_parent, own_command, read_record
+
+logger = logging.getLogger(__name__)
+_PROGRESS_FILES = ("settings.json", "split.csv", "pretrained.pt", "checkpoint.pt", "history.csv")
+_FINAL_FILES = (*WEIGHTS_FILES, *RESULT_FILES)
+
+
+class RunFolder:
+    """Where a run keeps its checkpoint and results. It refuses a folder that holds anything it would write over.
+
+    A config's `training` calls `open` first. A host that runs the trainer itself, as a federated client does, never
+    calls it: then the host owns the weights, and nothing is read from the folder or written to it.
+    """
+
+    def __init__(self, output_dir: str | Path, cohort: Cohort, name: str, resume: bool = False) -> None:
+        if not isinstance(resume, bool):
+            raise InputError(f"resume must be True or False, got {resume!r}.")
+        self.output = OutputFolder(output_dir)
+        self.path = self.output.path
+        self.cohort = cohort
+        self.name = name
+        self.resume = resume
+        self.command = own_command()
+        self.is_open = False
+        self.recipe: dict[str, Any] = {}
+        self.settings: dict[str, Any] = {}
+        self._stored: dict[str, Any] = {}
+
+    @cached_property
+    def parent(self) -> dict[str, Any] | None:
+        """What the new record keeps of the starting weights."""
+        return as_parent(read_record(self.cohort.weights, self.name)) if self.cohort.weights else None
+
+    def open(self) -> None:
+        """Check the settings and the folder, and read every case."""
+        parser = parser_of(self)
+        self.recipe = {key: resolved(parser, parser[key]) for key in ("network_def", "reader", "to_input")}
+        self.settings = {
+            key: resolved(parser, parser[key]) for key in ("variant", "seed", "epochs", "batch_size", "learning_rate")
+        }
+        for key in ("epochs", "batch_size", "val_interval"):
+            if not isinstance(count := parser.get_parsed_content(key) if key in parser else 1, int) or count < 1:
+                raise InputError(f"{key} must be a whole number from 1, got {count!r}.")
+        earlier = self._check_folder()
+        start = self.parent and self.parent["weights_hash"]
+        keep_freed_memory()
+        if earlier and earlier["data"] != self.cohort.fingerprint():
+            with suppress(InputError):  # the same cases may keep the split that they were given, if it does not leak
+                self.cohort.take_split(self.path / "split.csv", earlier["data"])
+        for line in self.cohort.describe():
+            logger.info(line)
+        self._stored = stored_settings(parser.get()) | {"data": self.cohort.fingerprint(), "starting weights": start}
+        self._check_settings(earlier)
+        if distributed.is_initialized():
+            distributed.barrier()  # every process has looked at the folder before the first writes to it
+        self.is_open = True
+
+    def claim(self) -> None:
+        """Keep other jobs out until `output.release`, and write the settings and the split."""
+        if rank_and_size()[0] == 0:
+            self.output.claim()
+            self._check_settings(self._check_folder())
+            with self.output.writing("settings.json") as path:
+                write_json(path, self._stored)
+            with self.output.writing("split.csv") as path:
+                self.cohort.write_split(path)
+
+    def _check_folder(self) -> dict[str, Any]:
+        """Return the settings of the run to go on with, if there is one."""
+        saved, found = dict[str, Any](), self.output.holding()
+        with suppress(InputError, OSError, TypeError):
+            content = read_json(self.path / "settings.json")
+            saved = content if "starting weights" in content and "data" in content else {}
+        if found and not (saved and (self.resume or found == ["split.csv"])):
+            advice = "Pass --resume to go on with it, or choose" if saved else "Choose"
+            raise InputError(f"{self.path}: already holds {found[0]}. {advice} another output folder.")
+        if saved:  # a run of format 1 kept no list of its files
+            self.output.adopt(_PROGRESS_FILES + _FINAL_FILES * ("model.pt" in found))
+        self.output.check(_PROGRESS_FILES + _FINAL_FILES)
+        return saved if self.resume else {}
+
+    def _check_settings(self, earlier: dict[str, Any]) -> None:
+        if earlier and (changed := differences(binding_settings(self._stored), binding_settings(earlier))):
+            raise InputError(
+                f"{self.path}: the run there has another {', '.join(changed)}. "
+                "Resume with the options it was started with, or choose another output folder."
+            )

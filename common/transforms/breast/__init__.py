@@ -1,0 +1,1 @@
+"""Mammograms: finding the breast, the checks on it, and its scaling."""

@@ -1,0 +1,1 @@
+"""Fundus photographs: finding the retina, the checks on it, and its enhancement."""

@@ -1,0 +1,47 @@
+"""The paper's enhancement of a retina."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+
+from common.transforms.arguments import number
+from common.transforms.eye.reading import LoadFundusd
+from common.transforms.outline import disc
+from common.transforms.pipeline import Data, ToInput
+
+
+class EnhanceFundusd(ToInput):
+    """Even out a retina's lighting and bring out its detail: CLAHE, then 4 I - 4 blur(I) + 128, inside a circle.
+
+    It takes uint8 (size, size, 3) and gives float32 (3, size, size).
+    CLAHE acts on CIELAB lightness, in 8x8 tiles. `clip_limit=0` or `sigma=0` leaves that step out. The blur averages
+    only pixels inside the circle, and all outside is 0, so the outline of the camera's mask says nothing.
+
+    Example:
+        >>> EnhanceFundusd()(LoadFundusd()({"image": "retina.png"}))["image"].shape
+        torch.Size([3, 224, 224])
+    """
+
+    READER = LoadFundusd
+
+    def __init__(self, clip_limit: float = 8.0, sigma: float = 10.0, radius: float = 0.96) -> None:
+        self.clip_limit = number("clip_limit", clip_limit)
+        self.sigma = number("sigma", sigma)
+        self.radius = number("radius", radius, low=0.1)
+
+    def convert(self, data: Data) -> dict[str, Any]:
+        image = data["image"].copy()
+        inside = disc(len(image), self.radius)
+        image[~inside] = np.rint(cv2.mean(image, inside.astype(np.uint8))[:3])
+        if self.clip_limit:
+            lab = cv2.cvtColor(image, cv2.COLOR_RGB2LAB)
+            lab[..., 0] = cv2.createCLAHE(self.clip_limit, (8, 8)).apply(lab[..., 0])
+            image = cv2.cvtColor(lab, cv2.COLOR_LAB2RGB)
+        weight = inside[..., None].astype(np.float32)
+        values = image.astype(np.float32)
+        if self.sigma:
+            blurred = cv2.GaussianBlur(np.dstack([values * weight, weight]), (0, 0), self.sigma)
+            values = (4 * (values - blurred[..., :3] / np.maximum(blurred[..., 3:], 1e-3)) + 128).clip(0, 255)
+        return {"image": torch.from_numpy((values - 128) / 64 * weight).permute(2, 0, 1).contiguous()}

@@ -1,0 +1,1 @@
+"""Chest CT: the voxels around a point, the checks on them, and crops for the networks."""
