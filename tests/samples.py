@@ -54,6 +54,26 @@ def dicom_image(pixels, modality="MG", photometric="MONOCHROME2", bits=12, **tag
     return image
 
 
+def item(**tags):
+    """A DICOM sequence of one item."""
+    data = Dataset()
+    for keyword, value in tags.items():
+        setattr(data, keyword, value)
+    return [data]
+
+
+def lut(first, table, bits=16, **tags):
+    (data,) = sequence = item(**tags)
+    data.add_new("LUTDescriptor", "SS" if first < 0 else "US", [len(table), first, bits])
+    data.add_new("LUTData", "OW", np.rint(table).astype("<u2").tobytes())
+    return sequence
+
+
+def saved(data, path):
+    data.save_as(path, enforce_file_format=True)
+    return path
+
+
 def ball(radius_mm, seed=0, shape=(48, 48, 12), spacing=(0.8, 0.8, 1.5)):
     """A solid ball in noisy lung, centred on the origin, with its index_to_lps."""
     affine = np.diag([*spacing, 1.0])

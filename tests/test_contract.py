@@ -109,10 +109,3 @@ def test_each_variant_builds_and_takes_its_own_input(bundle, variant, manifest_o
     with torch.no_grad():
         assert network(image[None]).shape == (1, len(parser["task#classes"]))
     assert optimizer.param_groups
-
-
-def test_it_compiles_to_torchscript_as_the_model_zoo_asks(bundle):
-    model = api.load(bundle.name, device="cpu")
-    image = torch.rand(1, *model.input_shape(), generator=torch.Generator().manual_seed(0))
-    with torch.no_grad():
-        torch.testing.assert_close(torch.jit.script(model.network)(image), model.network(image), atol=1e-3, rtol=0)

@@ -8,6 +8,7 @@ import monai.bundle
 import pytest
 
 from common import api
+from common.errors import InputError
 from common.study import run_study
 from tests.samples import read_csv
 
@@ -35,6 +36,18 @@ def losses(run):
 
 def test_weights_score_the_same():
     assert scores(STORED / "run/model.pt") == pytest.approx(EXPECTED["run"], abs=1e-4)
+
+
+def test_weights_of_other_classes_answer_with_those():
+    model = api.load("anisotropic", STORED / "other_classes/model.pt")
+    assert list(model.task.classes) == ["solid", "subsolid"] and "malignant" not in model.info.record["score_meaning"]
+    assert scores(STORED / "other_classes/model.pt", "p_subsolid") == pytest.approx(EXPECTED["other_classes"], abs=1e-4)
+
+
+def test_a_study_still_refuses_other_settings(tmp_path):
+    study = shutil.copytree(STORED / "study", tmp_path / "study")
+    with pytest.raises(InputError, match="another learning_rate"):
+        run_study(MANIFEST, ["anisotropic"], study, folds=2, settings=SETTINGS | {"learning_rate": 0.5})
 
 
 def test_a_checkpoint_goes_on_as_the_unbroken_run_did(tmp_path):

@@ -20,7 +20,6 @@ class Clipping:
 
 def present_grey(path: File, dataset: Dataset, stored: np.ndarray) -> tuple[np.ndarray, Clipping]:
     """Turn stored values into float32 as a viewer shows them, stretched from 0 (black) to 1."""
-    inverted = _is_inverted(path, dataset)
     padding = padding_mask(stored, dataset)
     if padding is not None and padding.any():
         padding = joined_to_border(padding)
@@ -29,12 +28,13 @@ def present_grey(path: File, dataset: Dataset, stored: np.ndarray) -> tuple[np.n
     try:
         values = modality_values(stored, dataset, rescale_of(dataset))
         shown = _presentation(*_values_of_interest(values, dataset, stored.dtype.kind == "i"), dataset)
+        dark, bright = _presentation(np.array([0.0, 1.0]), 0, 1, dataset)
     except (AttributeError, IndexError, TypeError, ValueError) as error:
         raise InputError(f"{path}: its rescale, window or LUT is invalid ({error}). Export it again.") from error
     if shown.min() == shown.max():
         raise InputError(f"{path}: its window or LUT leaves nothing to see. Export it with its default window.")
     shown = (shown - shown.min()) / max(float(np.ptp(shown)), 1e-6)
-    shown = 1 - shown if inverted else shown
+    shown = 1 - shown if _is_inverted(path, dataset, table_rises=dark < bright) else shown
     step = (slice(None, None, 1 + max(shown.shape) // 512),) * 2
     measured = np.ones(shown[step].shape, bool) if padding is None else ~padding[step]
     if padding is not None:
@@ -42,18 +42,19 @@ def present_grey(path: File, dataset: Dataset, stored: np.ndarray) -> tuple[np.n
     return shown, _clipping(values[step], shown[step], measured)
 
 
-def _is_inverted(path: File, dataset: Dataset) -> bool:
+def _is_inverted(path: File, dataset: Dataset, table_rises: bool) -> bool:
     """MONOCHROME1 and the shape INVERSE say the same thing, so together they invert once."""
     shape = text_of(dataset, "PresentationLUTShape").upper()
     white_is_low = text_of(dataset, "PhotometricInterpretation") == "MONOCHROME1"
-    if white_is_low and shape == "IDENTITY":
+    has_table = bool(dataset.get("PresentationLUTSequence"))
+    if white_is_low and (table_rises if has_table else shape == "IDENTITY"):
         raise InputError(
-            f"{path}: MONOCHROME1 says that low values are white, and PresentationLUTShape IDENTITY that they are "
+            f"{path}: MONOCHROME1 says that low values are white, and its presentation LUT that they are "
             "black. Export the image again, or correct the one that is wrong."
         )
     if shape not in ("", "IDENTITY", "INVERSE"):
         raise InputError(f"{path}: its PresentationLUTShape is {shape}; expected IDENTITY or INVERSE. Export it again.")
-    return (white_is_low or shape == "INVERSE") and not dataset.get("PresentationLUTSequence")
+    return (white_is_low or shape == "INVERSE") and not has_table
 
 
 def _values_of_interest(values: np.ndarray, dataset: Dataset, signed: bool) -> tuple[np.ndarray, float, float]:

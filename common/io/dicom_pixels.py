@@ -46,7 +46,13 @@ def stored_values(path: File, dataset: Dataset, frame: int = 0) -> np.ndarray:
         with quiet_pydicom():
             values, found = _decoder(syntax).as_array(dataset, index=frame, **as_pixel_options(dataset))
             if colours == "PALETTE COLOR":
-                return apply_color_lut(values, dataset)[..., :3]
+                rgb = apply_color_lut(values, dataset)[..., :3]
+                # pydicom takes a plain palette's words as little-endian in any file.
+                return (
+                    rgb
+                    if syntax.is_little_endian or "RedPaletteColorLookupTableData" not in dataset
+                    else rgb.byteswap()
+                )
     except Exception as error:  # each codec has errors of its own
         reason = " ".join(str(error).split())[-160:]
         raise InputError(f"{path}: its pixels ({syntax.name}) cannot be decoded: {reason}. {_EXPORT_AGAIN}") from error

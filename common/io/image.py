@@ -26,12 +26,14 @@ class Picture:
         name: what messages call it: its path, if it has one.
         pixels: float32 (rows, columns, 1 or 3), from 0 (black) to 1.
         header: for DICOM, all but the pixels.
+        white: if the pixels were whole numbers, the one that became 1.
     """
 
     name: Path | str
     pixels: np.ndarray
     header: Dataset | None = None
     clipping: Clipping = field(default_factory=Clipping)
+    white: float | None = None
 
     @classmethod
     def from_array(
@@ -47,10 +49,14 @@ class Picture:
         pixels = np.atleast_3d(values).astype(np.float32) / white
         if cv2.meanStdDev(pixels)[1].max() < 0.01:
             raise InputError(f"{name}: the image is blank. Export it again.")
-        return cls(name, pixels)
+        return cls(name, pixels, white=white if values.dtype.kind == "u" else None)
 
     def shrunk(self, longest_side: int | None) -> "Picture":
-        return replace(self, pixels=Picture.from_array(self.name, self.pixels, longest_side, 1.0).pixels)
+        """Shrink the picture as reading its file at that size would."""
+        values = self.pixels
+        if self.white:
+            values = np.rint(values * self.white).astype(np.uint8 if self.white < 256 else np.uint16)
+        return replace(self, pixels=Picture.from_array(self.name, values, longest_side, self.white or 1.0).pixels)
 
     def says(self, keyword: str) -> str:
         """A DICOM attribute in capitals, or "" if the image has none."""

@@ -54,8 +54,9 @@ class RunFolder:
         parser = parser_of(self)
         self.recipe = {key: resolved(parser, parser[key]) for key in ("network_def", "reader", "to_input")}
         self.settings = {
-            key: resolved(parser, parser[key]) for key in ("variant", "seed", "epochs", "batch_size", "learning_rate")
+            key: resolved(parser, parser[key]) for key in ("variant", "seed", "batch_size", "learning_rate")
         }
+        self.settings["epochs"] = resolved(parser, parser["train#trainer#max_epochs"])  # hosts set this one
         for key in ("epochs", "batch_size", "val_interval"):
             if not isinstance(count := parser.get_parsed_content(key) if key in parser else 1, int) or count < 1:
                 raise InputError(f"{key} must be a whole number from 1, got {count!r}.")

@@ -1,10 +1,14 @@
+import ntpath
 import shutil
 
 import numpy as np
 import pytest
 import SimpleITK as sitk
 from PIL import Image
+from pydicom.uid import ImplicitVRLittleEndian
 
+from common.data.importers import imported
+from common.data.importers.repeats import similar_groups
 from common.demo.mammogram import synthetic_mammogram
 from common.demo.phantom import Phantom, dicom_slices, write_slices
 from tests.samples import dicom_image, read_csv, retina, write_nifti
@@ -79,6 +83,8 @@ def test_luna16_joins_ratings_and_keeps_the_subset(tmp_path, screening):
     write_xml(tmp_path / "1.xml", "1.2.3")
     rows = ["seriesuid,coordX,coordY,coordZ,diameter_mm", "1.2.3,0.4,30,-96,7", "1.2.3,30,60,-96,5", "9.9,0,0,0,5"]
     (tmp_path / "annotations.csv").write_text("\n".join(rows))
+    (tmp_path / "evaluationScript/annotations").mkdir(parents=True)
+    (tmp_path / "evaluationScript/annotations/annotations.csv").write_text(rows[0])
     (tmp_path / "tcia.csv").write_text("Series UID,Subject ID\n1.2.3,LIDC-IDRI-0042\n")
     _, printed = screening(
         "import", "luna16", tmp_path, "--output", tmp_path / "m.csv", "--patients", tmp_path / "tcia.csv"
@@ -133,3 +139,44 @@ def test_folders_name_the_class_and_may_name_the_patient(tmp_path, screening):
     found = [values(row, "label", "patient_id", "group_id") for row in read_csv(tmp_path / "m.csv")]
     assert found == [["benign", "p1", "g_p1_a"], ["benign", "p2", "g_p1_a"], ["malignant", "p1", "g_p1_b"]]
     assert "p3_cut.png" in printed
+
+
+def test_lidc_reads_implicit_vr_prefers_a_correction_and_lists_broken_xml(tmp_path, screening):
+    slices = dicom_slices(Phantom(HU, AFFINE))
+    for data in slices:
+        data.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+        data.add_new("PixelPaddingValue", "SS", -2000)
+    folder = write_slices(slices, tmp_path / "in/scan").parent
+    (folder / "tcia-lidc-xml").mkdir()
+    write_xml(original := folder / "tcia-lidc-xml/161.xml", slices[0].SeriesInstanceUID)
+    text = original.read_text()
+    (folder / "161-resubmitted-correction-3-9-12.xml").write_text(text.replace("<malignancy>1", "<malignancy>5"))
+    (folder / "cut.xml").write_text(text[:200])
+    (folder / "blank.xml").write_text(text.replace("-96.0", ""))
+    status, printed = screening("import", "lidc", folder, "--output", tmp_path / "m.csv")
+    assert status == 0 and read_csv(tmp_path / "m.csv")[0]["malignancy_ratings"] == "4 4 5"
+    assert "cut.xml" in printed and "blank.xml" in printed
+
+
+def test_folders_refuses_a_ct_export(tmp_path, screening):
+    for label in ("benign", "malignant"):
+        write_slices(dicom_slices(Phantom(HU, AFFINE)), tmp_path / "in" / label)
+    status, printed = screening("import", "folders", tmp_path / "in", "--output", tmp_path / "m.csv")
+    assert status == 2 and "slices of a scan" in printed and not (tmp_path / "m.csv").exists()
+
+
+def test_an_image_on_another_drive_keeps_its_whole_path(tmp_path, monkeypatch):
+    monkeypatch.setattr(imported.os.path, "relpath", lambda *_: ntpath.commonpath(["C:/a", "D:/a"]))
+    found = imported.Imported()
+    found.rows.append({"image": tmp_path / "a.png"})
+    found.write(tmp_path / "m.csv")
+    assert read_csv(tmp_path / "m.csv") == [{"image": (tmp_path / "a.png").as_posix()}]
+
+
+def test_repeats_found_through_buckets_are_those_that_comparing_all_pairs_finds():
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(2000, 256))
+    vectors[1500:] = vectors[:500] + random.uniform(0, 0.6, (500, 1)) * random.normal(size=(500, 256))
+    vectors = (vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float32)
+    expected = np.argwhere(np.triu(vectors @ vectors.T > 0.9, 1)).tolist()
+    assert [group for group in similar_groups(vectors) if len(group) > 1] == expected and 300 < len(expected) < 500

@@ -6,7 +6,6 @@ import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
-from pydicom.dataset import Dataset
 from pydicom.fileset import FileSet
 from pydicom.uid import EnhancedCTImageStorage, JPEGLSLossless, RLELossless, generate_uid
 from scipy.spatial.transform import Rotation
@@ -15,7 +14,7 @@ from common.demo.phantom import Phantom, dicom_slices, write_slices
 from common.errors import InputError
 from common.io import dicom_series
 from common.io.scan import open_scan
-from tests.samples import AXIS_ORDERS, dicom_image, write_nifti
+from tests.samples import AXIS_ORDERS, dicom_image, item, write_nifti
 
 HU = np.random.default_rng(0).integers(-1000, 900, (40, 36, 8)).astype(np.int16)
 AFFINE = np.array([[0.7, 0, 0, -10], [0, 0.9, 0, 20], [0, 0, 2.5, -300], [0, 0, 0, 1]])
@@ -90,13 +89,6 @@ def test_compressed_slices(tmp_path, slices, syntax):
     for data in slices:
         data.compress(syntax)
     assert_is_the_volume(open_scan(write_slices(slices, tmp_path)))
-
-
-def item(**tags):
-    data = Dataset()
-    for keyword, value in tags.items():
-        setattr(data, keyword, value)
-    return [data]
 
 
 def test_enhanced_multiframe_with_reversed_frames_and_their_own_rescale(tmp_path, slices):

@@ -11,7 +11,7 @@ from pydicom.uid import JPEG2000Lossless, JPEGBaseline8Bit, JPEGLSLossless
 
 from common.errors import InputError
 from common.io.image import read_image
-from tests.samples import dicom_image, retina
+from tests.samples import dicom_image, retina, saved
 
 COLOUR = retina(128)[:96]
 RAMP = np.linspace(0, 1, 64 * 96).reshape(64, 96)
@@ -19,11 +19,6 @@ RAMP = np.linspace(0, 1, 64 * 96).reshape(64, 96)
 
 def read(path):
     return read_image(path, 1000).pixels
-
-
-def saved(data, tmp_path):
-    data.save_as(tmp_path / "image", enforce_file_format=True)
-    return tmp_path / "image"
 
 
 def assert_colour(path, error=0.002):
@@ -63,7 +58,9 @@ def test_the_window_acts_after_rescale_and_before_inversion(tmp_path, inverted, 
     tags = {"WindowCenter": [2100, 10], "WindowWidth": [2000, 10], "RescaleSlope": 2, "RescaleIntercept": 100}
     data = dicom_image(stored, photometric="MONOCHROME1" if inverted else "MONOCHROME2", bits=bits, **tags)
     expected = ((stored * 2.0 + 100 - 1100) / 2000).clip(0, 1)
-    np.testing.assert_allclose(read(saved(data, tmp_path))[..., 0], 1 - expected if inverted else expected, atol=2e-3)
+    np.testing.assert_allclose(
+        read(saved(data, tmp_path / "image"))[..., 0], 1 - expected if inverted else expected, atol=2e-3
+    )
 
 
 def test_voi_lut(tmp_path):
@@ -71,12 +68,13 @@ def test_voi_lut(tmp_path):
     lut.add_new("LUTDescriptor", "US", [4096, 0, 16])
     lut.add_new("LUTData", "OW", (np.linspace(0, 1, 4096) ** 2 * 65535).astype("<u2").tobytes())
     data = dicom_image(np.rint(RAMP * 4095).astype(np.uint16), VOILUTSequence=[lut])
-    np.testing.assert_allclose(read(saved(data, tmp_path))[..., 0], RAMP**2, atol=2e-3)
+    np.testing.assert_allclose(read(saved(data, tmp_path / "image"))[..., 0], RAMP**2, atol=2e-3)
 
 
 def test_ybr_colour(tmp_path):
     assert_colour(
-        saved(dicom_image(convert_color_space(COLOUR, "RGB", "YBR_FULL"), "OP", "YBR_FULL", 8), tmp_path), 0.005
+        saved(dicom_image(convert_color_space(COLOUR, "RGB", "YBR_FULL"), "OP", "YBR_FULL", 8), tmp_path / "image"),
+        0.005,
     )
 
 
@@ -92,7 +90,7 @@ def test_compressed_colour(tmp_path, syntax, photometric, options):
     data, stream = dicom_image(COLOUR, "OP", photometric, 8), io.BytesIO()
     Image.fromarray(COLOUR).save(stream, **options)
     data.PixelData, data.file_meta.TransferSyntaxUID = encapsulate([stream.getvalue()]), syntax
-    assert_colour(saved(data, tmp_path), 0.01)
+    assert_colour(saved(data, tmp_path / "image"), 0.01)
 
 
 def test_jpeg_ls_monochrome1(tmp_path):
@@ -100,7 +98,7 @@ def test_jpeg_ls_monochrome1(tmp_path):
         np.rint(RAMP * 4095).astype(np.uint16), photometric="MONOCHROME1", WindowCenter=1024, WindowWidth=2048
     )
     data.compress(JPEGLSLossless)
-    np.testing.assert_allclose(read(saved(data, tmp_path))[..., 0], 1 - (2 * RAMP).clip(0, 1), atol=2e-3)
+    np.testing.assert_allclose(read(saved(data, tmp_path / "image"))[..., 0], 1 - (2 * RAMP).clip(0, 1), atol=2e-3)
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif"])
@@ -117,4 +115,4 @@ def test_blank_and_cut_files_are_refused(tmp_path, name):
 
 def test_too_many_pixels_are_refused_from_the_header(tmp_path):
     with pytest.raises(InputError, match="above the limit"):
-        read(saved(dicom_image(np.ones((4, 4), np.uint16), Rows=30000, Columns=30000), tmp_path))
+        read(saved(dicom_image(np.ones((4, 4), np.uint16), Rows=30000, Columns=30000), tmp_path / "image"))

@@ -9,7 +9,7 @@ from common import api
 from common.demo.mammogram import synthetic_mammogram
 from common.demo.phantom import SPICULATED_LPS_MM, dicom_slices, write_slices
 from common.errors import InputError
-from tests.samples import dicom_image, read_csv, retina
+from tests.samples import dicom_image, item, read_csv, retina
 
 pytestmark = pytest.mark.skipif(
     not (shutil.which("dsrdump") and shutil.which("dciodvfy")), reason="needs DCMTK and dicom3tools"
@@ -66,3 +66,47 @@ def test_an_image_report(tmp_path, name):
 def test_other_formats_are_refused_before_any_work(nodule_set, tmp_path):
     with pytest.raises(InputError, match="needs DICOM input"):
         api.predict("cnn_elm", nodule_set, tmp_path, dicom_sr=True)
+
+
+@pytest.mark.filterwarnings("ignore:Invalid value")
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"PatientSex": "U", "PatientBirthDate": "00000000"},
+        {"PatientSex": "female", "PatientBirthDate": "19500231", "StudyDate": "2020.01.31", "StudyTime": "12:30:00"},
+        {"StudyTime": "256199", "PatientAge": "fifty", "PatientName": "One Word"},
+    ],
+)
+def test_a_faulty_header_still_gets_a_valid_report(tmp_path, tags):
+    source = dicom_image(synthetic_mammogram(), bits=8, **tags)
+    assert not api.predict("mammogram", write_slices([source], tmp_path / "in"), tmp_path, dicom_sr=True).messages
+    report = checked_report(tmp_path)[1]
+    assert (report.PatientBirthDate, report.StudyDate) == ("", "20200131" if "StudyDate" in tags else "")
+
+
+@pytest.mark.parametrize(
+    ("charset", "text"), [("ISO_IR 100", "Übersicht"), ("ISO_IR 144", "Грудь"), ("GB18030", "乳腺")]
+)
+def test_copied_text_is_encoded_as_the_report_declares(tmp_path, charset, text):
+    code = item(CodeValue="1", CodingSchemeDesignator="99X", CodeMeaning=text)
+    tags = {"StudyDescription": text, "PatientName": f"{text}^A", "PatientID": text, "ProcedureCodeSequence": code}
+    source = dicom_image(synthetic_mammogram(), bits=8, SpecificCharacterSet=charset, **tags)
+    api.predict("mammogram", write_slices([source], tmp_path / "in"), tmp_path, dicom_sr=True)
+    content = next(tmp_path.glob("dicom_sr/*")).read_bytes()
+    assert content.count(text.encode()) == 4 and b"ISO_IR 192" in content
+
+
+def test_a_case_that_can_have_no_report_keeps_its_score(tmp_path, screening):
+    write_slices([dicom_image(synthetic_mammogram(), bits=8, StudyInstanceUID="")], tmp_path / "in")
+    status, printed = screening("predict", "mammogram", tmp_path / "in", "--output", tmp_path, "--dicom-sr")
+    (row,) = read_csv(tmp_path / "predictions.csv")
+    assert (status, row["status"], row["dicom_sr"]) == (1, "ok", "") and float(row["p_malignant"]) > 0
+    assert "no StudyInstanceUID" in printed
+
+
+@pytest.mark.parametrize("name", ["mammogram", "cnn_elm"])
+def test_a_folder_that_holds_our_own_reports_reads_as_before(phantom, tmp_path, name):
+    images = dicom_slices(phantom) if name == "cnn_elm" else [dicom_image(synthetic_mammogram(), bits=8)]
+    folder, options = write_slices(images, tmp_path), {"at": [SPICULATED_LPS_MM] * (name == "cnn_elm")}
+    first, second = (api.predict(name, folder, folder / out, dicom_sr=True, explain=True, **options) for out in "ab")
+    assert len(second.cases) == 1 and second.row(0)["p_malignant"] == first.row(0)["p_malignant"]

@@ -1,0 +1,60 @@
+"""Mammograms and photographs in DICOM: the same picture scores the same, and any other kind is refused."""
+
+import numpy as np
+import pytest
+
+from common import api
+from common.demo.mammogram import synthetic_mammogram
+from common.errors import InputError
+from common.io.image import read_image
+from tests.samples import dicom_image, lut, retina, saved
+
+BREAST = synthetic_mammogram().astype(np.uint16) * 16
+STORAGE = "1.2.840.10008.5.1.4.1.1."
+
+
+@pytest.fixture(scope="module")
+def model():
+    return api.load("mammogram")
+
+
+@pytest.mark.parametrize(
+    ("pixels", "tags"),
+    [
+        (4095 - BREAST, {"PresentationLUTShape": "INVERSE"}),
+        (4095 - BREAST, {"photometric": "MONOCHROME1", "PresentationLUTShape": "INVERSE"}),
+        (4095 - BREAST, {"ModalityLUTSequence": lut(0, np.arange(4096)[::-1], ModalityLUTType="US")}),
+        (BREAST, {"WindowCenter": 2048, "WindowWidth": 4096, "VOILUTFunction": ""}),
+        ((BREAST.astype(int) - 32768).astype(np.int16), {"bits": 16, "RescaleSlope": 1, "RescaleIntercept": 32768}),
+        (BREAST, {"ImageType": ["ORIGINAL", "PRIMARY", "TOMO_2D"], "SOPClassUID": STORAGE + "1.2"}),
+    ],
+)
+def test_the_same_breast_scores_the_same(model, tmp_path, pixels, tags):
+    plain = model.score(saved(dicom_image(BREAST), tmp_path / "plain.dcm"))["p_malignant"]
+    assert model.score(saved(dicom_image(pixels, **tags), tmp_path / "a.dcm"))["p_malignant"] == pytest.approx(
+        plain, abs=0.005
+    )
+
+
+@pytest.mark.parametrize(
+    ("tags", "message"),
+    [
+        ({"SOPClassUID": STORAGE + "1.2.1"}, "FOR PROCESSING"),
+        ({"SOPClassUID": STORAGE + "13.1.3"}, "tomosynthesis"),
+        ({"ImageType": ["DERIVED", "PRIMARY", "TOMOSYNTHESIS", "NONE"]}, "tomosynthesis"),
+        ({"ImageType": ["DERIVED", "PRIMARY", "POST_CONTRAST", "SUBTRACTION"]}, "a subtraction"),
+        ({"WindowCenter": 400, "WindowWidth": 600}, "flat white"),
+        ({"WindowCenter": 9000, "WindowWidth": 10}, "leaves nothing to see"),
+        ({"PixelData": BREAST.tobytes()[:-5000]}, "One of them is wrong"),
+        ({"Rows": 12000, "Columns": 12000}, "One of them is wrong"),
+        ({"photometric": "MONOCHROME1", "PresentationLUTShape": "IDENTITY"}, "correct the one that is wrong"),
+    ],
+)
+def test_other_kinds_are_refused(model, tmp_path, tags, message):
+    with pytest.raises(InputError, match=message):
+        model.score(saved(dicom_image(BREAST, **tags), tmp_path / "a.dcm"))
+
+
+def test_uncompressed_rgb_that_is_still_labelled_ybr_422_is_refused(tmp_path):
+    with pytest.raises(InputError, match="YBR_FULL_422"):
+        read_image(saved(dicom_image(retina(), "OP", "YBR_FULL_422", 8), tmp_path / "a.dcm"))

@@ -1,0 +1,70 @@
+"""No job writes over a file that it did not make, and two never write to one folder at once."""
+
+import pytest
+
+from common import api
+from common.errors import InputError
+from common.io.output_folder import OutputFolder
+from common.outputs.report import Report
+from common.study import run_study
+from tests.samples import labelled_set
+
+SMALL = {"epochs": 1, "network_def#backbone#widths": [4, 8]}
+JOBS = {
+    "predict": lambda manifest, folder: api.predict("cnn_elm", manifest, folder),
+    "evaluate": lambda manifest, folder: api.evaluate("cnn_elm", manifest, folder),
+    "train": lambda manifest, folder: api.train("anisotropic", manifest, folder, settings=SMALL, resume=True),
+    "calibrate": lambda manifest, folder: api.calibrate("cnn_elm", manifest, folder),
+    "study": lambda manifest, folder: run_study(manifest, ["anisotropic"], folder, folds=1, settings=SMALL),
+}
+WRITTEN = {
+    "predict": "predictions.csv report.html",
+    "evaluate": "predictions.csv report.html metrics.json",
+    "train": "predictions.csv report.html settings.json history.csv recipe.json model.json split.csv",
+    "calibrate": "report.html recipe.json model.json",
+    "study": "predictions.csv report.html metrics.json study.json",
+}
+
+
+@pytest.fixture(scope="module")
+def manifest(tmp_path_factory):
+    return labelled_set(tmp_path_factory.mktemp("site"), "nodule", 40)
+
+
+@pytest.mark.parametrize(("job", "name"), [(job, name) for job in JOBS for name in WRITTEN[job].split()])
+def test_a_users_own_file_is_kept(job, name, manifest, tmp_path):
+    (tmp_path / name).write_text('{"mine": true}')
+    with pytest.raises(InputError, match=name):
+        JOBS[job](manifest, tmp_path)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ['{"mine": true}']
+
+
+def test_a_job_replaces_its_own_results_until_the_user_edits_them(nodule_set, tmp_path):
+    (tmp_path / "notes.txt").write_text("mine")
+    for _ in range(2):
+        JOBS["predict"](nodule_set, tmp_path)
+    edited = (tmp_path / "predictions.csv").read_text() + "checked on Monday\n"
+    (tmp_path / "predictions.csv").write_text(edited)
+    with pytest.raises(InputError, match="edited since"):
+        JOBS["predict"](nodule_set, tmp_path)
+    assert (tmp_path / "predictions.csv").read_text() == edited
+
+
+@pytest.mark.parametrize("job", ["predict", "evaluate", "train", "calibrate"])
+def test_a_second_job_is_turned_away(job, manifest, tmp_path):
+    with OutputFolder(tmp_path).claim(), pytest.raises(InputError, match="another job"):
+        JOBS[job](manifest, tmp_path)
+    assert {path.name for path in tmp_path.iterdir()} <= {".job.lock", "cache"}
+
+
+@pytest.mark.parametrize("job", ["calibrate", "train", "evaluate"])
+def test_a_job_that_was_interrupted_at_its_end_can_be_run_again(job, manifest, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Report, "write", interrupt)
+        JOBS[job](manifest, tmp_path)
+    assert not (tmp_path / "model.pt").exists()
+    JOBS[job](manifest, tmp_path)
+    assert all((tmp_path / name).is_file() for name in WRITTEN[job].split())

@@ -1,0 +1,53 @@
+"""What the five bundles' configs share must not drift apart."""
+
+import json
+
+import pytest
+
+from common import __version__
+from common.catalog import all_bundles
+
+BUNDLES = all_bundles()
+RECIPE = ("task", "network_def", "reader", "to_input")
+OWN = {
+    *RECIPE,
+    *("name", "weights", "epochs", "batch_size", "learning_rate", "rate_factors", "num_workers", "validation_share"),
+    *("targets", "augment", "loss", "second_stage"),
+}
+
+
+def config(bundle, name):
+    return json.loads((bundle.root / "configs" / name).read_text())
+
+
+@pytest.mark.parametrize("name", ["inference.json", "evaluate.json", "multi_gpu_train.json", "logging.conf"])
+def test_these_files_differ_only_in_the_bundles_name(name):
+    assert len({(b.root / "configs" / name).read_text().replace(f'"{b.name}"', "") for b in BUNDLES}) == 1
+
+
+def test_training_differs_only_in_the_recipe():
+    def shared(bundle):
+        text = json.dumps({key: item for key, item in config(bundle, "train.json").items() if key not in OWN})
+        return text.replace('"@train#reseed", "@second_stage"', '"@train#reseed"')  # the ELM also watches the epochs
+
+    assert len(set(map(shared, BUNDLES))) == 1
+
+
+def test_the_metadata_agrees_on_versions():
+    keys = ("schema", "monai_version", "pytorch_version", "numpy_version", "required_packages_version")
+    assert len({json.dumps([bundle.metadata[key] for key in keys]) for bundle in BUNDLES}) == 1
+    pinned = (BUNDLES[0].root.parents[1] / "requirements.txt").read_text().lower().replace("_", "-").split()
+    assert {f"{name}=={v}" for name, v in BUNDLES[0].metadata["required_packages_version"].items()} <= set(pinned)
+
+
+@pytest.mark.parametrize("bundle", BUNDLES, ids=lambda bundle: bundle.name)
+def test_the_shipped_weights_and_metadata_are_what_train_json_states(bundle):
+    train, record = config(bundle, "train.json"), json.loads(bundle.weights.with_suffix(".json").read_text())
+    del train["task"]["meaning"]
+    record["recipe"]["task"] = {key: value for key, value in record["recipe"]["task"].items() if value}
+    assert record["recipe"] == {part: train[part] for part in RECIPE}
+    formats = bundle.metadata["network_data_format"]
+    image = formats["inputs"]["image"]
+    assert [image["num_channels"], *image["spatial_shape"]] == record["input_shape"]
+    assert list(formats["outputs"]["pred"]["channel_def"].values()) == train["task"]["classes"]
+    assert train["initialize"][1]["common_version"] == __version__

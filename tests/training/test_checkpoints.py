@@ -1,0 +1,76 @@
+"""What a resumed run reads, and in what memory layout."""
+
+import shutil
+import sys
+
+import pytest
+import torch
+from ignite.engine import Events
+
+from common import api
+from common.catalog import find_bundle
+from common.errors import InputError
+from common.networks import FusionResNet
+from common.training import imagenet
+
+SMALL = {"epochs": 3, "batch_size": 3, "network_def#backbone#widths": [4, 8], "num_workers": 0}
+CHANNELS_LAST = {"pretraining": "$lambda network, batches: network.to(memory_format=torch.channels_last_3d)"}
+
+
+def train(manifest, output, **settings):
+    return api.train("anisotropic", manifest, output, resume=True, settings=SMALL | settings)
+
+
+def stop_after_one_epoch(manifest, output, **settings):
+    settings = SMALL | settings | {"output_dir": str(output)}
+    with api.training_config(find_bundle("anisotropic"), manifest, None, None, settings) as workflow:
+        for step in ("training#0", "training#1"):
+            workflow.parser.get_parsed_content(step)
+        trainer = workflow.parser.get_parsed_content("train#trainer")
+        trainer.add_event_handler(Events.EPOCH_STARTED(once=2), lambda: sys.exit(1))
+        with pytest.raises(SystemExit):
+            trainer.run()
+    return output / "checkpoint.pt"
+
+
+@pytest.fixture(scope="module")
+def stopped(nodule_set, tmp_path_factory):
+    return stop_after_one_epoch(nodule_set, tmp_path_factory.mktemp("stopped"))
+
+
+def rewritten(stopped, folder, change):
+    shutil.copytree(stopped.parent, folder, ignore=shutil.ignore_patterns(".*"))
+    saved = torch.load(stopped)
+    change(saved)
+    torch.save(saved, folder / "checkpoint.pt")
+    return folder
+
+
+def test_pretraining_that_changes_the_layout_resumes_to_the_same_weights(nodule_set, tmp_path):
+    stop_after_one_epoch(nodule_set, tmp_path / "a", **CHANNELS_LAST)
+    resumed, unbroken = (train(nodule_set, tmp_path / name, **CHANNELS_LAST) for name in "ab")
+    assert resumed.read_bytes() == unbroken.read_bytes()
+
+
+def test_moments_that_were_saved_channels_last_keep_their_elements(stopped, nodule_set, tmp_path):
+    def to_channels_last(saved):
+        for state in saved["optimizer"]["state"].values():
+            state |= {k: v.to(memory_format=torch.channels_last_3d) for k, v in state.items() if v.dim() == 5}
+
+    resumed = train(nodule_set, rewritten(stopped, tmp_path / "a", to_channels_last))
+    assert resumed.read_bytes() == train(nodule_set, tmp_path / "b").read_bytes()
+
+
+def test_matching_resnet50_leaves_every_tensor_in_its_usual_layout(monkeypatch):
+    monkeypatch.setattr(imagenet, "copy_imagenet", lambda trunk: None)
+    network = FusionResNet()
+    imagenet.match_resnet50(network, [{"image": torch.rand(2, 3, 64, 64)}], steps=3, crop_px=64)
+    assert all(tensor.is_contiguous() for tensor in network.state_dict().values())
+
+
+def test_a_newer_or_damaged_checkpoint_is_refused(stopped, nodule_set, tmp_path):
+    with pytest.raises(InputError, match="has format 2"):
+        train(nodule_set, rewritten(stopped, tmp_path / "a", lambda saved: saved.update(format_version=2)))
+    (rewritten(stopped, tmp_path / "b", len) / "checkpoint.pt").write_bytes(stopped.read_bytes()[:500])
+    with pytest.raises(InputError, match="is damaged"):
+        train(nodule_set, tmp_path / "b")
