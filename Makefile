@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup setup-label demo test test-label bench
+.PHONY: setup setup-label demo test test-label test-lowest bench
 
 setup: .venv/installed
 
@@ -18,7 +18,13 @@ setup-label: .venv-label/installed
 	$(PYTHON) -m venv .venv-label
 	.venv-label/bin/pip install --quiet $$(grep '^torch==' requirements.txt)
 	.venv-label/bin/pip install --quiet --requirement requirements-label.txt --editable .
-	.venv-label/bin/pip install --quiet --no-deps monailabel==0.8.5
+	.venv-label/bin/pip install --quiet --no-deps monailabel==0.8.5 pydicom==2.4.5
+	touch $@
+
+.venv-lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/pip install --quiet $$(grep '^torch==' requirements.txt)
+	.venv-lowest/bin/pip install --quiet $$($(PYTHON) scripts/lowest_versions.py) $$(grep '^pytest==' requirements.txt) --editable .
 	touch $@
 
 demo: setup
@@ -32,6 +38,13 @@ test: setup
 
 test-label: setup setup-label
 	$(BIN)/pytest -m label
+
+# Scores, trains and writes each kind of output on the lowest versions that pyproject.toml allows.
+test-lowest: .venv-lowest/installed
+	.venv-lowest/bin/screening demo --output $$(mktemp -d)
+	.venv-lowest/bin/pytest -q tests/test_pinned_scores.py tests/test_format_1.py tests/outputs/test_dicom_sr.py \
+		tests/io/test_tables.py tests/io/test_against_dcmtk.py tests/io/test_volume_files.py \
+		'tests/integrations/test_onnx.py::test_onnxruntime_gives_the_same_probabilities_for_a_batch[dirlean]'
 
 bench: setup
 	$(BIN)/python -m tests.benchmarks

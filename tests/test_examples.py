@@ -8,6 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 from PIL import Image
 from torch import nn
 
@@ -38,7 +39,7 @@ def folder(tmp_path_factory, phantom_dicom):
 @pytest.mark.parametrize("name", MODULES)
 def test_examples(name, folder, monkeypatch):
     monkeypatch.chdir(folder)
-    result = doctest.testmod(importlib.import_module(name))
+    result = doctest.testmod(importlib.import_module(name), extraglobs={"torch": torch})
     assert result.attempted and not result.failed
 
 

@@ -10,7 +10,9 @@ from common.networks.layers.crop_nonlocal_pool import CropNonLocalPool
 
 
 class AnisotropicNet(nn.Module):
-    """(N, in_channels, slices, rows, columns) to logits.
+    """Classifies a nodule with convolutions that treat the slice axis apart from the other two.
+
+    (N, in_channels, slices, rows, columns) to logits.
 
     A 7x7x1 and 1x1x7 stem that halves the rows and columns; three groups of 3x3x1 and 1x1x3; then a pooling
     and a group for each further width; global average pooling and a linear layer.
@@ -18,6 +20,10 @@ class AnisotropicNet(nn.Module):
     Args:
         anisotropic: factorised kernels; otherwise full 3D ones (ablation A).
         crop_nonlocal: crop/non-local pooling; otherwise max pooling (ablations A and B).
+
+    Example:
+        >>> AnisotropicNet()(torch.rand(2, 1, 6, 32, 32)).shape
+        torch.Size([2, 2])
     """
 
     def __init__(

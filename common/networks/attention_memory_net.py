@@ -25,10 +25,16 @@ class _ResidualUnit(nn.Module):
 
 
 class AttentionMemoryNet(nn.Module):
-    """The paper's network, for (N, 3, 50, 50): attention memory, then BN-ReLU-Conv residual units of 5x5 x 64.
+    """Classifies a small mammogram as the paper does.
+
+    It takes (N, 3, 50, 50) through attention memory, then BN-ReLU-Conv residual units of 5x5 x 64.
 
     The first convolution has stride 2, a 2x2 max pool stands before each unit, and global
     average pooling before the linear layer.
+
+    Example:
+        >>> AttentionMemoryNet()(torch.rand(2, 3, 50, 50)).shape
+        torch.Size([2, 2])
     """
 
     def __init__(self, width: int = 50, units: int = 2, num_classes: int = 2) -> None:
@@ -45,10 +51,16 @@ class AttentionMemoryNet(nn.Module):
 
 
 class AttentionMemoryResNet(nn.Module):
-    """(N, 1, rows, width) to two logits: attention memory, three stages of ResNet-50, and a score every 16 pixels.
+    """Classifies a mammogram by its most suspicious locations.
+
+    (N, 1, rows, width) to two logits: attention memory, three stages of ResNet-50, and a score every 16 pixels.
 
     The image's logit is the mean of the `top` highest scores, so that one small lesion decides. Batch norm always
     uses its stored statistics, since batches of whole mammograms are small.
+
+    Example:
+        >>> AttentionMemoryResNet(width=64)(torch.rand(2, 1, 96, 64)).shape
+        torch.Size([2, 2])
     """
 
     STRIDE = 16

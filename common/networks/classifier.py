@@ -8,13 +8,17 @@ from torch import Tensor, nn
 
 
 class Classifier(nn.Module):
-    """Any network that gives (N, num_classes) logits, made to give calibrated ones. It is built in eval mode.
+    """Makes any network that gives (N, num_classes) logits give calibrated ones. It is built in eval mode.
 
     In eval mode the logits are averaged over mirror images, then scaled and shifted: their softmax is the
     probability. In training mode they are the backbone's own.
 
     Args:
         mirrors: the views to average besides the input, each as the spatial axes to flip (0 is the first).
+
+    Example:
+        >>> Classifier(nn.Flatten(), num_classes=4, mirrors=[[0]])(torch.rand(3, 1, 2, 2)).shape
+        torch.Size([3, 4])
     """
 
     scale: Tensor

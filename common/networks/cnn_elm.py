@@ -7,11 +7,17 @@ from common.networks.layers.elm import ELM
 
 
 class LeNetTrunk(nn.Sequential):
-    """(N, 1, 64, 64) to (N, out_features): 32 kernels of 3x3 at stride 2, then convolutions and 2x2 max pools.
+    """Extracts features from one axial plane.
+
+    (N, 1, 64, 64) to (N, out_features): 32 kernels of 3x3 at stride 2, then convolutions and 2x2 max pools.
 
     Args:
         depth: 3x3 convolutions before each of the three pools.
         batch_norm: after each convolution. The paper has none.
+
+    Example:
+        >>> LeNetTrunk(128)(torch.rand(2, 1, 64, 64)).shape
+        torch.Size([2, 128])
     """
 
     def __init__(self, out_features: int = 2048, depth: int = 1, batch_norm: bool = False, dropout: float = 0) -> None:
@@ -28,12 +34,18 @@ class LeNetTrunk(nn.Sequential):
 
 
 class CnnElm(nn.Module):
-    """(N, 1, H, W) to logits: from the ordinary head while training or before the ELM is fitted, else from the ELM.
+    """Classifies a nodule's axial plane with a CNN and an extreme learning machine.
+
+    (N, 1, H, W) to logits: from the ordinary head while training or before the ELM is fitted, else from the ELM.
 
     Args:
         trunk: any module that gives (N, features).
         hidden: the number of random units.
         activation: "hardlim", "sigmoid", "sine" or "relu".
+
+    Example:
+        >>> CnnElm(features=128, hidden=50)(torch.rand(2, 1, 64, 64)).shape
+        torch.Size([2, 2])
     """
 
     def __init__(

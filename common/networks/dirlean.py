@@ -50,7 +50,9 @@ def _start_near_identity(block: DIRLBlock) -> None:
 
 
 class Dirlean(nn.Module):
-    """(N, in_channels, D, H, W) to logits (N, num_classes).
+    """Classifies a nodule with dense inverted residual blocks and latent equilibrium attention.
+
+    (N, in_channels, D, H, W) to logits (N, num_classes).
 
     Args:
         dirl: DIRL blocks; otherwise one 3x3x3 convolution, batch norm and ReLU stand for each.
@@ -61,6 +63,10 @@ class Dirlean(nn.Module):
         smooth: average within slices before each halving, and end with average pooling in place of max pooling,
             so that the score depends less on exactly where the click falls.
         fast: the folded, channels-last form. It has the literal form's weights and results.
+
+    Example:
+        >>> Dirlean(wide_stem=True)(torch.rand(2, 1, 7, 32, 32)).shape
+        torch.Size([2, 2])
     """
 
     def __init__(

@@ -25,12 +25,18 @@ def _deep_stem() -> nn.Sequential:
 
 
 class FusionResNet(nn.Module):
-    """(N, 3, H, W) to logits. `deep_stem=False, attention="none", scales=1` is plain ResNet-50.
+    """Grades a fundus photograph with an improved ResNet-50.
+
+    (N, 3, H, W) to logits. `deep_stem=False, attention="none", scales=1` is plain ResNet-50.
 
     Args:
         deep_stem: three 3x3 convolutions in place of the 7x7.
         attention: "cbam", "se", "eca", "nam" or "none"; before the max pool and before the classifier.
         scales: S, the number of parts in cross-layer fusion. 1 keeps the plain 3x3 convolution.
+
+    Example:
+        >>> FusionResNet()(torch.rand(2, 3, 64, 64)).shape
+        torch.Size([2, 5])
     """
 
     STRIDED = True

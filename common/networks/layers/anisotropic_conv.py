@@ -16,7 +16,14 @@ def conv_unit(
 
 
 class AnisotropicConv(nn.Sequential):
-    """On (N, C, slices, rows, columns): the first spatial axis must be the scan's slice axis."""
+    """Convolves within slices, and then across them.
+
+    On (N, C, slices, rows, columns): the first spatial axis must be the scan's slice axis.
+
+    Example:
+        >>> AnisotropicConv(1, 8, in_slice_stride=2)(torch.rand(2, 1, 6, 32, 32)).shape
+        torch.Size([2, 8, 6, 16, 16])
+    """
 
     def __init__(self, inputs: int, outputs: int, kernel: int = 3, in_slice_stride: int = 1) -> None:
         super().__init__(

@@ -32,7 +32,14 @@ class _Channel(nn.Module):
 
 
 class AttentionMemory(nn.Module):
-    """Keeps (N, channels, rows, width). Each channel has its own weights."""
+    """Adds to an image a gated memory of its rows.
+
+    Keeps (N, channels, rows, width). Each channel has its own weights.
+
+    Example:
+        >>> AttentionMemory(3, width=50)(torch.rand(2, 3, 40, 50)).shape
+        torch.Size([2, 3, 40, 50])
+    """
 
     def __init__(self, channels: int, width: int, units: int = 64, dropout: float = 0.5) -> None:
         super().__init__()

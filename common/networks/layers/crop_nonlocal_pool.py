@@ -17,10 +17,16 @@ def _rows(x: Tensor) -> Tensor:
 
 
 class CropNonLocalPool(nn.Module):
-    """(N, C, D, H, W) to (N, 2C, D/2, H/2, W/2), rounded up.
+    """Halves a volume by joining its centre to an attention-weighted max pool.
+
+    (N, C, D, H, W) to (N, 2C, D/2, H/2, W/2), rounded up.
 
     The attention is computed in blocks, never as a whole matrix. `key_stride` above 1 also max-pools q and r,
     so that j runs over that many times fewer positions along each axis.
+
+    Example:
+        >>> CropNonLocalPool(8)(torch.rand(2, 8, 6, 16, 16)).shape
+        torch.Size([2, 16, 3, 8, 8])
     """
 
     def __init__(self, channels: int, key_stride: int = 2) -> None:

@@ -9,7 +9,14 @@ from torch import Tensor, nn
 
 
 class CrossLayerFusion(nn.Module):
-    """(N, C, H, W) to (N, C, H / stride, W / stride). The parts see 1, 3, 5, ... pixels across."""
+    """Convolves groups of channels in a chain, so that one layer sees several scales.
+
+    (N, C, H, W) to (N, C, H / stride, W / stride). The parts see 1, 3, 5, ... pixels across.
+
+    Example:
+        >>> CrossLayerFusion(64, stride=2)(torch.rand(2, 64, 28, 28)).shape
+        torch.Size([2, 64, 14, 14])
+    """
 
     def __init__(self, channels: int, scales: int = 4, stride: int = 1) -> None:
         super().__init__()

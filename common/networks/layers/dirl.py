@@ -57,7 +57,14 @@ def _mix(parts: list[Tensor], matrices: list[Tensor]) -> Tensor:
 
 
 class DIRLBlock(nn.Module):
-    """(N, channels, ...) to (N, out_channels, ...). The fast and the literal form share one state dict."""
+    """A residual block that widens its input and joins every inner step to the next.
+
+    (N, channels, ...) to (N, out_channels, ...). The fast and the literal form share one state dict.
+
+    Example:
+        >>> DIRLBlock(4, 8, stride=2)(torch.rand(2, 4, 8, 16, 16)).shape
+        torch.Size([2, 8, 4, 8, 8])
+    """
 
     def __init__(
         self,

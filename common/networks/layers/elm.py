@@ -8,10 +8,16 @@ ACTIVATIONS = ("hardlim", "sigmoid", "sine", "relu")
 
 
 class ELM(nn.Module):
-    """(N, in_features) to (N, num_classes). `common.engine.FitElm` solves for beta and c.
+    """Classifies features through fixed random units and a solved output layer.
+
+    (N, in_features) to (N, num_classes). `common.engine.FitElm` solves for beta and c.
 
     W holds random signs, and is stored with the weights so that no random generator has to repeat it. The features
     are centred and scaled first, so that the random planes cut through the data.
+
+    Example:
+        >>> ELM(128, 2, hidden=50)(torch.rand(8, 128)).shape
+        torch.Size([8, 2])
     """
 
     signs: Tensor

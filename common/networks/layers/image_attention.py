@@ -14,7 +14,14 @@ def _bottleneck(channels: int, reduction: int) -> nn.Sequential:
 
 
 class CBAM(nn.Module):
-    """F' = F sigmoid(mlp(avg F) + mlp(max F)); out = F' sigmoid(conv7x7([mean over C, max over C] of F'))."""
+    """Weights the channels of a feature map, and then its locations.
+
+    F' = F sigmoid(mlp(avg F) + mlp(max F)); out = F' sigmoid(conv7x7([mean over C, max over C] of F')).
+
+    Example:
+        >>> CBAM(64)(torch.rand(2, 64, 14, 14)).shape
+        torch.Size([2, 64, 14, 14])
+    """
 
     def __init__(self, channels: int, reduction: int = 16) -> None:
         super().__init__()
@@ -28,7 +35,14 @@ class CBAM(nn.Module):
 
 
 class SE(nn.Module):
-    """Squeeze and excitation: F sigmoid(mlp(avg F))."""
+    """Weights channels by a small network on their means.
+
+    Squeeze and excitation: F sigmoid(mlp(avg F)).
+
+    Example:
+        >>> SE(64)(torch.rand(2, 64, 14, 14)).shape
+        torch.Size([2, 64, 14, 14])
+    """
 
     def __init__(self, channels: int, reduction: int = 16) -> None:
         super().__init__()
@@ -39,7 +53,14 @@ class SE(nn.Module):
 
 
 class ECA(nn.Module):
-    """Efficient channel attention: F sigmoid(conv1d(avg F)), with an odd kernel near (log2 C + 1) / 2."""
+    """Weights each channel by its neighbours' means.
+
+    Efficient channel attention: F sigmoid(conv1d(avg F)), with an odd kernel near (log2 C + 1) / 2.
+
+    Example:
+        >>> ECA(64)(torch.rand(2, 64, 14, 14)).shape
+        torch.Size([2, 64, 14, 14])
+    """
 
     def __init__(self, channels: int) -> None:
         super().__init__()
@@ -51,7 +72,14 @@ class ECA(nn.Module):
 
 
 class NAM(nn.Module):
-    """Normalisation-based channel attention: F sigmoid(bn(F) |gamma| / sum |gamma|)."""
+    """Weights channels by their batch norm's scale.
+
+    Normalisation-based channel attention: F sigmoid(bn(F) |gamma| / sum |gamma|).
+
+    Example:
+        >>> NAM(64)(torch.rand(2, 64, 14, 14)).shape
+        torch.Size([2, 64, 14, 14])
+    """
 
     def __init__(self, channels: int) -> None:
         super().__init__()

@@ -15,7 +15,14 @@ _CHUNK_VALUES = 1 << 17  # a chunk and its temporaries stay in a CPU's cache
 
 
 class LEA(nn.Module):
-    """LEA on (N, C, ...) tensors. `fast=False` evaluates the equations as written, through autograd."""
+    """Weights each voxel by how far it stands from its channel's mean.
+
+    LEA on (N, C, ...) tensors. `fast=False` evaluates the equations as written, through autograd.
+
+    Example:
+        >>> LEA()(torch.rand(2, 4, 8, 16, 16)).shape
+        torch.Size([2, 4, 8, 16, 16])
+    """
 
     def __init__(self, lam: float = 1e-4, fast: bool = True) -> None:
         super().__init__()
