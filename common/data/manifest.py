@@ -181,8 +181,8 @@ def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, lab
         point=tuple(parsed(c, number, optional=False) for c in POINT_COLUMNS) if task.needs_point else None,
         frame=frame,
         label=parsed("label", task.parse_label),
-        ratings=(parsed("malignancy_ratings", _parse_ratings) or ()) if task.needs_point else (),
-        diameter_mm=parsed("diameter_mm", number) if task.needs_point else None,
+        ratings=(parsed("malignancy_ratings", _parse_ratings) or ()) if task.modality == "lung" else (),
+        diameter_mm=parsed("diameter_mm", number) if task.modality == "lung" else None,
         detection_size_mm=parsed("detection_size_mm", number, optional=False) if is_box else None,
         problem=" ".join(problems),
     )

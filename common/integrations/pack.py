@@ -1,6 +1,7 @@
 """Self-contained zips for `python -m monai.bundle download`."""
 
 import hashlib
+import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -17,12 +18,13 @@ _NOT_NEEDED_BY_CONFIGS = {"bundles", "cli", "demo", "integrations", "study"}
 def pack(bundles: Sequence[Bundle], output: Path) -> list[Path]:
     """Write NAME_vVERSION.zip for each bundle, and SHA256SUMS for all zips in `output`."""
     written = [_zip(bundle, output) for bundle in bundles]
-    lines = [
-        f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {path.name}\n" for path in sorted(output.glob("*_v*.zip"))
-    ]
-    with written_aside(output / "SHA256SUMS") as temporary:
-        temporary.write_text("".join(lines), "utf-8")
-    return [*written, output / "SHA256SUMS"]
+    sums, zips = output / "SHA256SUMS", {path.name: path for path in sorted(output.glob("*_v*.zip"))}
+    earlier = sums.read_text("utf-8").splitlines() if sums.is_file() else []
+    lines = [line for line in earlier if not re.search(r"_v[\d.]+\.zip$", line)]  # a user's own stay
+    lines += [f"{hashlib.sha256(path.read_bytes()).hexdigest()}  {name}" for name, path in zips.items()]
+    with written_aside(sums) as temporary:
+        temporary.write_text("\n".join(dict.fromkeys(lines)) + "\n", "utf-8")
+    return [*written, sums]
 
 
 def _zip(bundle: Bundle, output: Path) -> Path:

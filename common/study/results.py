@@ -113,9 +113,9 @@ def _notes(plan: Plan, held_out: HeldOut, scores: Mapping[str, Scores]) -> list[
         notes.append(f"Rows without a label, which have no score and are not in the metrics: {unlabelled}.")
     if excluded := plan.contenders[0].cohort.left_out["of excluded patients"]:
         notes.append(f"Rows of excluded patients, which the study leaves out: {excluded}.")
-    if plan.task.needs_point and "diameter" not in scores:
+    if plan.task.modality == "lung" and "diameter" not in scores:
         notes.append("Add a diameter_mm column for the diameter baseline and for subgroups by size. Nothing retrains.")
-    elif plan.task.needs_point and (measured := scores["diameter"].known.sum()) < len(held_out.cases):
+    elif plan.task.modality == "lung" and (measured := scores["diameter"].known.sum()) < len(held_out.cases):
         notes.append(f"The diameter's metrics, and the differences from it, are on the {measured} cases that have one.")
     return notes
 

@@ -31,10 +31,11 @@ def python_without_the_project(folder, *arguments):
 @pytest.fixture(scope="module")
 def downloaded(tmp_path_factory):
     release, home = tmp_path_factory.mktemp("release"), tmp_path_factory.mktemp("user")
+    (release / "SHA256SUMS").write_text("abc  my.whl\n")
     archive, sums = pack([BUNDLE], release)
     assert (
         sums.read_text()
-        == f"{hashlib.sha256(archive.read_bytes()).hexdigest()}  {BUNDLE.root.name}_v{__version__}.zip\n"
+        == f"abc  my.whl\n{hashlib.sha256(archive.read_bytes()).hexdigest()}  {BUNDLE.root.name}_v{__version__}.zip\n"
     )
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=release)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:

@@ -9,9 +9,11 @@ from ignite.engine import Events
 
 from common import api
 from common.catalog import find_bundle
+from common.data import splits
 from common.errors import InputError
 from common.networks import FusionResNet
 from common.training import imagenet
+from tests.samples import read_csv, write_csv
 
 SMALL = {"epochs": 3, "batch_size": 3, "network_def#backbone#widths": [4, 8], "num_workers": 0}
 CHANNELS_LAST = {"pretraining": "$lambda network, batches: network.to(memory_format=torch.channels_last_3d)"}
@@ -59,6 +61,16 @@ def test_moments_that_were_saved_channels_last_keep_their_elements(stopped, nodu
 
     resumed = train(nodule_set, rewritten(stopped, tmp_path / "a", to_channels_last))
     assert resumed.read_bytes() == train(nodule_set, tmp_path / "b").read_bytes()
+
+
+def test_a_run_keeps_its_split_when_the_draw_has_changed(nodule_set, tmp_path, monkeypatch):
+    rows = [row | {"image": nodule_set.parent / row["image"], "split": ""} for row in read_csv(nodule_set)]
+    manifest = write_csv(tmp_path / "m.csv", rows)
+    stop_after_one_epoch(manifest, tmp_path / "a")
+    unbroken = train(manifest, tmp_path / "b")
+    monkeypatch.setattr(splits, "draw", lambda seed, group, purpose="": int(group[3:]) / 12)
+    assert train(manifest, tmp_path / "a").read_bytes() == unbroken.read_bytes()
+    assert read_csv(train(manifest, tmp_path / "c").with_name("split.csv")) != read_csv(tmp_path / "a/split.csv")
 
 
 def test_matching_resnet50_leaves_every_tensor_in_its_usual_layout(monkeypatch):

@@ -198,7 +198,7 @@ def test_a_failed_write_leaves_the_old_file_whole(tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["a\n1\n"]
 
 
-def test_two_processes_make_one_set_of_outputs_and_count_each_validation_case_once(tmp_path):
+def test_two_processes_share_their_weights_and_count_each_validation_case_once(tmp_path):
     rows = read_csv(labelled_set(tmp_path, "nodule", 14))
     rows[6]["split"] = "validation"
     configs = [str(find_bundle("anisotropic").root / f"configs/{name}.json") for name in ("train", "multi_gpu_train")]
@@ -213,10 +213,13 @@ def test_two_processes_make_one_set_of_outputs_and_count_each_validation_case_on
         f"--master_port={port}",
     ]
     options = ["--manifest", write_csv(tmp_path / "m.csv", rows), "--output_dir", tmp_path / "run", "--epochs", "2"]
+    options += ["--pretraining", "$lambda network, batches: network.to(memory_format=torch.channels_last_3d)"]
+    options += ["--finalize", f"$torch.save(dict(@network.named_parameters()), '{tmp_path}/rank' + os.environ['RANK'])"]
     subprocess.run(
         [*launch, "-m", "monai.bundle", "run", "training", "--config_file", str(configs), *options],
         check=True,
         timeout=300,
     )
     assert [row["val_cases"] for row in read_csv(tmp_path / "run/history.csv")] == ["5", "5"]
+    torch.testing.assert_close(torch.load(tmp_path / "rank1"), torch.load(tmp_path / "rank0"), atol=0.05, rtol=0)
     assert api.load("anisotropic", tmp_path / "run/model.pt").info.record["test"]["cases"] == 2
