@@ -8,7 +8,8 @@ from common.io.files import read_json
 from common.io.table import Row, Table
 
 MIN_DETECTION_SCORE = 0.5
-_SECTIONS = {"training": "train", "validation": "validation", "test": "test", "testing": "test"}
+_SECTIONS = {"training": "train", "train": "train"} | dict.fromkeys(("validation", "val", "valid"), "validation")
+_SECTIONS |= {"test": "test", "testing": "test"}
 
 
 def read_json_table(path: Path, frame: str, min_detection_score: float) -> Table:
@@ -17,11 +18,12 @@ def read_json_table(path: Path, frame: str, min_detection_score: float) -> Table
     if isinstance(content, dict) and "markups" in content:
         raise InputError(f"{path}: a markups file does not name its scan. Run: screening predict BUNDLE SCAN --at FILE")
     if isinstance(content, dict):
-        sections = {name: content[name] for name in _SECTIONS if content.get(name) and isinstance(content[name], list)}
+        sections = {name: items for name, items in content.items() if _lists_cases(name, items)}
+        splits = {name: _SECTIONS.get(name.lower(), name) for name in sections}
         content = [
-            {**_as_item(item), **({"split": _SECTIONS[name]} if "validation" in sections else {})}
-            for name, items in sections.items()
-            for item in items
+            {**_as_item(item), **({"split": splits[name]} if "validation" in splits.values() else {})}
+            for name in sorted(sections, key=lambda name: [*_SECTIONS.values(), splits[name]].index(splits[name]))
+            for item in sections[name]
         ]
     items = [_as_item(item) for item in content] if isinstance(content, list) else []
     if not items or not all("image" in item for item in items):
@@ -36,6 +38,12 @@ def read_json_table(path: Path, frame: str, min_detection_score: float) -> Table
     table = as_table([cells for cells, _ in found])
     rows = [Row(row.line, row.cells, why, skipped=bool(why)) for row, (_, why) in zip(table.rows, found, strict=True)]
     return Table(table.columns, rows)
+
+
+def _lists_cases(name: str, items: Any) -> bool:
+    if not isinstance(items, list) or not items:
+        return False
+    return name.lower() in _SECTIONS or any(isinstance(item, dict) and "image" in item for item in items)
 
 
 def _as_item(item: Any) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from common.data.ids import canonical_id
+from common.data.ids import canonical_id, is_rounded
 from common.data.json_lists import MIN_DETECTION_SCORE, read_json_table
 from common.data.task import Task
 from common.errors import InputError, refuse_all
@@ -172,6 +172,8 @@ def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, lab
     stated = next((cell.lower() for column, cell in cells.items() if column.lower() == "frame"), "")
     if task.needs_point and stated in FRAMES and stated != frame:
         problems.append(f"frame: it says {stated}, but points are being read as {frame}. Pass --frame {stated}.")
+    for column in (column for column in GROUP_COLUMNS if labelled and is_rounded(cells.get(column, ""))):
+        problems.append(f"{column}: a spreadsheet has rounded it to {cells[column]}. Restore it, in a text column.")
     if not cells["image"]:
         problems.append("image: it is blank.")
     return Case(

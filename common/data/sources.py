@@ -49,12 +49,12 @@ def cases_from(
 
 def images_under(folder: Path) -> list[Path]:
     """List the 2D images in a folder. DICOM reports and this package's own heatmaps are not among them."""
-    return [path for path in without_own_outputs(files_under(folder)) if _is_image(path)]
+    return [path for path in without_own_outputs(files_under(folder, dangling=True)) if _is_image(path)]
 
 
 def _is_image(path: Path) -> bool:
     try:
-        if is_dicom(path):
+        if path.exists() and is_dicom(path):
             return not is_document(read_header(path, ["SOPClassUID", "Rows"]))
     except InputError:
         return True  # a damaged file gets an error row

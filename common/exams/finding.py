@@ -11,6 +11,7 @@ from pydicom.dataset import Dataset
 from common.errors import InputError
 from common.exams.drawing import as_rgb, fitted
 from common.exams.exam import Exam
+from common.weights.seen import pixel_hash
 
 Code = tuple[str, str, str]  # a DICOM code's value, scheme and meaning
 
@@ -60,6 +61,10 @@ class Finding:
     @classmethod
     def from_reader(cls, read: Mapping[str, Any]) -> Self:
         return cls(exam=Exam(()), pixels=np.asarray(read["image"]))
+
+    def hashes(self) -> list[str]:
+        """List the hashes by which weights remember it, whatever its file's format."""
+        return [pixel_hash(self.pixels)]
 
     def picture(self) -> np.ndarray:
         """Draw the finding for a report, as RGB from 0 to 1.

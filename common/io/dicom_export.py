@@ -78,7 +78,12 @@ def find_ct_series(path: Path) -> list[Series]:
             others.add("CT scouts or reports" if modality == "CT" else f"modality {modality}")
     if not series:
         found = ", ".join(sorted(others)) or "no DICOM image"
-        raise InputError(f"{path}: found {found}; expected a CT as DICOM, NIfTI, MetaImage or NRRD. Check the path.")
+        advice = (
+            "Give the path of the zip or volume file itself, if that is in it."
+            if path.is_dir() and not others
+            else "Check the path."
+        )
+        raise InputError(f"{path}: found {found}; expected a CT as DICOM, NIfTI, MetaImage or NRRD. {advice}")
     # Secondary captures are summary pages, unless a converter has written the whole scan as such.
     proper = {uid: [f for f in files if sop_class(f[1]) in CT_CLASSES] for uid, files in series.items()}
     return [Series(uid, files) for uid, files in (proper if any(proper.values()) else series).items() if files]

@@ -12,6 +12,8 @@ CT_CLASSES = tuple(_STORAGE + end for end in ("2", "2.1", "2.2"))
 _FOR_PROCESSING = tuple(_STORAGE + end for end in ("1.1.1", "1.2.1", "1.3.1", "13.1.5"))
 _TOMOSYNTHESIS = tuple(_STORAGE + end for end in ("13.1.3", "13.1.4"))
 _PROJECTION = "MIP|MINIP|MAXIP|MAX IP|MIN IP|(?:MAXIMUM|MINIMUM) INTENSITY|VRT|VOLUME RENDER[A-Z]*"
+_MATERIAL_MAP = "IODINE|MAT SPECIFIC|MAT FRACTIONAL|MAT VALUE BASED|EFF ATOMIC NUM|ELECTRON DENSITY"
+_BIOPSY = "STEREO|PREFIRE|POSTFIRE|POSTBIOPSY|SPECIMEN"
 _SUBTRACTION = "SUBTRACTION|SUBTRACTED|RECOMBINED"
 
 
@@ -46,6 +48,8 @@ def unusual_ct(header: Dataset) -> str:
         return f"a projection such as a MIP ({said})"
     if said := _says(header, _SUBTRACTION, "ImageType", "SeriesDescription"):
         return f"a subtraction ({said})"
+    if said := _says(header, _MATERIAL_MAP, "ImageType") or _says(header, "IODINE MAP", "SeriesDescription"):
+        return f"a dual-energy map ({said})"
     return ""
 
 
@@ -53,6 +57,9 @@ def unusual_radiograph(header: Dataset) -> str:
     """What a projection X-ray is, if it is not a plain 2D image for presentation; otherwise ""."""
     if sop_class(header) in _FOR_PROCESSING or _says(header, "FOR PROCESSING", "PresentationIntentType"):
         return "raw detector values (FOR PROCESSING)"
+    view = (header.get("ViewCodeSequence") or [Dataset()])[0]
+    if said := _says(header, _BIOPSY, "ImageType", "ViewPosition") or _says(view, _BIOPSY, "CodeMeaning"):
+        return f"an image of a biopsy or its specimen ({said})"
     # TOMO_2D is the ordinary exposure that is taken together with a tomosynthesis.
     said = _says(header, "TOMOSYNTHESIS|TOMO(?! 2D)|GENERATED 2D|VOLUME", "ImageType")
     if said or sop_class(header) in _TOMOSYNTHESIS:

@@ -1,5 +1,6 @@
 """A DICOM CT series as a volume. Every header is checked; pixels are decoded on demand."""
 
+import itertools
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -27,6 +28,7 @@ from common.io.volume import Box, Volume, check_voxel_count
 _SAME_POSITION_MM = 0.01
 _ABOVE_BONE_HU = 2000
 _AIR_HU = -1024
+_MOST_JUMP_HU = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ def read_dicom_series(path: Path, series_uid: str = "") -> Volume:
         check_pixel_layout(file, header)
     if (bare := [s for s in slices if s.rescale is None]) and len(bare) < len(slices):
         raise InputError(
-            f"{bare[0].file}: has no RescaleSlope and RescaleIntercept, though other slices of its series do, so its "
+            f"{bare[0].file}: has no RescaleSlope or no RescaleIntercept, though other slices have both, so its "
             "Hounsfield units are unknown. Export the series again."
         )
     decode = _slice_decoder()
@@ -68,6 +70,8 @@ def read_dicom_series(path: Path, series_uid: str = "") -> Volume:
     affine[:3, 2], affine[:3, 3] = _even_step(path, slices, normal), slices[0].position_lps_mm
 
     def read_hu(box: Box) -> np.ndarray:
+        first, end, _ = box[2].indices(len(slices))
+        _check_rescale_changes(slices[max(first - 1, 0) : end + 1], decode)
         return np.stack([decode(s)[0][box[1], box[0]] for s in slices[box[2]]]).T
 
     return Volume(path, (*shape[:2], len(slices)), affine, read_hu, lambda k: (decode(slices[k])[1], slices[k].frame))
@@ -165,6 +169,16 @@ def _without_duplicates(
                 "expected one image a position. Export a single phase or reconstruction."
             )
     return kept
+
+
+def _check_rescale_changes(slices: list[_Slice], decode: Callable[[_Slice], tuple[np.ndarray, Dataset]]) -> None:
+    """Slices may each have their own slope and intercept, but then neighbours must still look alike."""
+    for one, other in itertools.pairwise(slices):
+        if one.rescale != other.rescale and abs(jump := np.mean(decode(other)[0] - decode(one)[0])) > _MOST_JUMP_HU:
+            raise InputError(
+                f"{other.file}: its slope and intercept {other.rescale} put it {jump:+.0f} HU from {one.file.name}, "
+                f"its neighbour, which has {one.rescale}. One of them is wrong; export the series again."
+            )
 
 
 def _even_step(path: Path, slices: list[_Slice], normal: np.ndarray) -> np.ndarray:

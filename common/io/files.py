@@ -16,10 +16,11 @@ _MAX_JSON_DEPTH = 100
 _PAIRED = {"hdr": "img", "img": "hdr", "HDR": "IMG", "IMG": "HDR"}
 
 
-def files_under(folder: Path) -> list[Path]:
+def files_under(folder: Path, dangling: bool = False) -> list[Path]:
     """List every file at any depth, sorted, leaving out hidden files and folders.
 
     Links are followed, but each folder is entered once, and a link to a folder above itself is passed over.
+    With `dangling`, links to nothing are listed too.
     """
     found, entered, waiting = [], set(), deque([folder])
     while waiting:
@@ -28,7 +29,7 @@ def files_under(folder: Path) -> list[Path]:
             continue
         entered.add(real)
         for path in sorted(path for path in parent.iterdir() if not path.name.startswith(".")):
-            if path.is_file():
+            if path.is_file() or (dangling and not path.exists()):
                 found.append(path)
             elif path.is_dir() and not path.is_symlink():
                 waiting.appendleft(path)  # so that a folder is known by its own name before any link's

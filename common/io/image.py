@@ -15,7 +15,7 @@ from common.io.dicom_file import has_pixels, is_dicom, quiet_pydicom, read_heade
 from common.io.dicom_pixels import check_pixel_layout, stored_values
 
 MAX_PIXELS = 150_000_000
-IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".tif", ".tiff", ".dcm", ".dicom"})
+IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".tif", ".tiff", ".dcm", ".dicom"})
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,10 @@ def _read_raster(path: Path, longest_side: int | None) -> np.ndarray:
             if image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[0].args):
                 pixels = _read_deep_colour(path)
             else:
+                white_is_zero = getattr(image, "tag_v2", {}).get(262) == 0 and image.mode[0] in "IF"
                 pixels = _to_array(ImageOps.exif_transpose(image))
+                if white_is_zero:  # Pillow inverts such a TIFF only up to 8 bits
+                    pixels = (_white_level(pixels) - pixels).astype(pixels.dtype)
     except Image.DecompressionBombError as error:
         raise InputError(f"{path}: the image is above the limit of {MAX_PIXELS:,} pixels. Shrink it.") from error
     except (OSError, SyntaxError, cv2.error) as error:

@@ -39,7 +39,8 @@ def as_volume(image: Any, series_uid: str = "", index_to_lps: Any = None) -> Vol
         in_ras = hasattr(image, "meta") and image.meta.get("space") != "LPS"
         index_to_lps = np.diag([-1, -1, 1, 1]) @ own if in_ras else own
     if np.shape(index_to_lps) != (4, 4):
-        raise InputError(f"{name}: has no spacing or position. Pass index_to_lps, the 4x4 matrix from index to LPS mm.")
+        found = "has no spacing or position" if index_to_lps is None else f"its matrix is {np.shape(index_to_lps)}"
+        raise InputError(f"{name}: {found}. Pass index_to_lps, the 4x4 matrix from index to LPS mm.")
     return Volume.from_array(name, hu, np.array(index_to_lps, float))
 
 

@@ -62,14 +62,16 @@ class OutputFolder:
         """Refuse if one of these files is there and is not as a job left it."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path}: is a file; expected a folder for the results. Choose another name.")
-        written = self._written()
-        for name in names:
-            path = self.path / name
-            if path.exists() and (path.is_dir() or (name, content_hash(path)) not in written):
-                raise InputError(
-                    f"{self.path}: holds a {name} that this program has no record of writing, or that has been "
-                    "edited since. Move it away, or choose another output folder."
-                )
+        for name in self.not_ours(names):
+            raise InputError(
+                f"{self.path}: holds a {name} that this program has no record of writing, or that has been "
+                "edited since. Move it away, or choose another output folder."
+            )
+
+    def not_ours(self, names: Iterable[str]) -> list[str]:
+        """List those of these files that are there, and are not as a job left them."""
+        written, paths = self._written(), {name: self.path / name for name in self.holding(names)}
+        return [name for name, path in paths.items() if path.is_dir() or (name, content_hash(path)) not in written]
 
     def adopt(self, names: Iterable[str]) -> None:
         """Take files as ours in a folder that has no record yet, once the caller has proof that a job wrote them."""

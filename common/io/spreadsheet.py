@@ -1,13 +1,13 @@
-"""The cells of a workbook's first sheet, as text."""
+"""The cells of a workbook's first visible sheet, as text."""
 
 import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import openpyxl
-from python_calamine import load_workbook
+from python_calamine import SheetVisibleEnum, load_workbook
 
 from common.errors import InputError
 
@@ -30,15 +30,25 @@ def sheet_rows(path: Path) -> Iterator[tuple[int, list[str]]]:
 def _xlsx_rows(path: Path) -> Iterator[list[str]]:
     """openpyxl streams the cells, and knows the leading zeros that a cell shows. calamine does neither."""
     with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        sheet: Any = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets[0]
-        sheet.reset_dimensions()  # the size that the file states is often stale
-        for row in sheet.iter_rows():
+        values, formulas = (_first_visible(file, data_only) for data_only in (True, False))
+        for row, written in zip(values.iter_rows(), formulas.iter_rows(), strict=True):
+            for cell, source in zip(row, written, strict=True):
+                if source.data_type == "f" and cell.value is None and cell.data_type == "n":
+                    raise ValueError(f"the formula in {source.coordinate} has never been calculated")
             yield ["" if cell.value is None else _text(cell.value, cell.number_format) for cell in row]
+
+
+def _first_visible(file: BinaryIO, data_only: bool) -> Any:
+    book = openpyxl.load_workbook(file, read_only=True, data_only=data_only)
+    sheet: Any = next(sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
+    sheet.reset_dimensions()  # the size that the file states is often stale
+    return sheet
 
 
 def _other_rows(path: Path) -> Iterator[list[str]]:
     with load_workbook(path) as book:
-        for row in book.get_sheet_by_index(0, load_merged_cells=False).iter_rows():
+        name = next(sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible)
+        for row in book.get_sheet_by_name(name, load_merged_cells=False).iter_rows():
             yield [_text(value) for value in row]
 
 

@@ -53,7 +53,7 @@ def column_key(name: str) -> str:
 
 
 def read_table(path: Path, required: str, known: Sequence[str] = ()) -> Table:
-    """Read a CSV (comma, semicolon, tab or bar) or the first sheet of an xlsx, xls or ods file.
+    """Read a CSV (comma, semicolon, tab or bar) or the first visible sheet of an xlsx, xls or ods file.
 
     The header is the first row that names the `required` column. Headers that match `required` or one of `known`
     take that spelling; the others keep theirs. Empty rows, and repeats of the header, are skipped.
@@ -66,6 +66,12 @@ def read_table(path: Path, required: str, known: Sequence[str] = ()) -> Table:
         raise InputError(f"{path}: no row names a column '{required}' (the first holds {', '.join(first)[:200]}).")
     header = lines[start][1]
     body = [(line, cells) for line, cells in lines[start + 1 :] if any(cells) and cells != header]
+    for line, cell in ((line, cell) for line, cells in body for cell in cells if separator and "\n" in cell):
+        if cell.count(separator) == (len(header) - 1) * len(re.findall("\n+", cell)):
+            raise InputError(
+                f"{path}: a quoted cell that ends in line {line} seems to hold whole rows. Remove the stray quotation "
+                "marks, or save the table as xlsx."
+            )
     filled = {i for _, cells in body for i, cell in enumerate(cells) if cell}
     if is_sheet:  # a cell beside the headers is in a column of its own, and not the sign of a stray separator
         header = header + [""] * (max(filled, default=0) + 1 - len(header))
@@ -99,8 +105,11 @@ def read_text(path: Path) -> str:
     decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
     text = decoded.unicode_markup or ""
     # Western words never have four accented letters in a row. Other scripts, misread as Western, do.
-    if not (decoded.original_encoding or "utf").startswith("utf") and re.search(r"[^\0-\x7f]{4}", text):
-        raise InputError(f"{path}: its text is neither Unicode nor Western European. Save it as 'CSV UTF-8' or xlsx.")
+    other_script = not (decoded.original_encoding or "utf").startswith("utf") and re.search(r"[^\0-\x7f]{4}", text)
+    if other_script or "\0" in text:
+        raise InputError(
+            f"{path}: its text is not in an encoding that can be told for certain. Save it as 'CSV UTF-8' or xlsx."
+        )
     return text
 
 
@@ -113,9 +122,16 @@ def _text_lines(path: Path, required: str) -> tuple[str, list[tuple[int, list[st
     try:
         separator = next((s for s in ",;\t|" if _header_index(parse(s), required) is not None), ",")
         reader = parse(separator, strict=True)
-        return separator, _limited(path, ((reader.line_num, [c.strip() for c in cells]) for cells in reader))
+        return separator, _limited(
+            path, ((reader.line_num, [_trimmed(c, separator) for c in cells]) for cells in reader)
+        )
     except csv.Error as error:
         raise InputError(f"{path}: its quotation marks do not pair up ({error}). Save it again as CSV.") from error
+
+
+def _trimmed(cell: str, separator: str) -> str:
+    """Line breaks round a cell are kept only if it may have swallowed a row, so that this can be seen."""
+    return cell if "\n" in cell and separator in cell else cell.strip()
 
 
 def parse_number(text: str, decimal_comma: bool = False) -> float:

@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 from pydicom.dataset import Dataset
 
 from common.errors import InputError
+from common.io.files import short_hash
 
 MAX_VOXELS = 2_200_000_000  # 2000 slices of 1024 x 1024
 _PIXEL_MM = (0.1, 5.0)
@@ -49,6 +51,15 @@ class Volume:
     @property
     def spacing_mm(self) -> np.ndarray:
         return np.linalg.norm(self.index_to_lps[:3, :3], axis=0)
+
+    @cached_property
+    def signature(self) -> str:
+        """A hash that copies of this scan share, in any format or axis order. It is "" if the middle is blank."""
+        across = self.axes()[0]
+        middle = slice((self.shape[across] - 1) // 2, self.shape[across] // 2 + 1)
+        hu = self.read_hu(tuple(middle if axis == across else slice(None) for axis in range(3)))
+        counts = np.bincount(np.rint(hu[(hu > -900) & (hu < 400)]).astype(int) + 900)  # padding is left out
+        return short_hash(counts.tolist()) if np.count_nonzero(counts) > 50 else ""
 
     def to_index(self, point_lps_mm: np.ndarray) -> np.ndarray:
         return np.linalg.solve(self.index_to_lps, [*point_lps_mm, 1.0])[:3]

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import os
 import re
 import zlib
 from pathlib import Path
@@ -62,6 +63,9 @@ def _read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
     oriented = (header.get("qform_code") or header.get("sform_code")) and abs(np.linalg.det(image.affine)) > 0
     grey = image.get_data_dtype().kind in "iuf"
     _check_header(path, image.shape, grey, "" if oriented else "orientation", path.suffix.lower() == ".gz")
+    data_file = Path(image.file_map["image"].filename)
+    stored = _unpacked_size(data_file, 0, path.suffix.lower() == ".gz") - image.dataobj.offset
+    _check_surplus(path, image.shape, image.get_data_dtype().itemsize, stored)
     mm = {1: 1000, 3: 0.001}.get(int(header["xyzt_units"]) % 8, 1)
     if header["qform_code"] and header["sform_code"] and (apart_mm := mm * _form_disagreement(header)) > 1:
         raise InputError(
@@ -69,6 +73,30 @@ def _read_nifti(path: Path) -> tuple[np.ndarray, np.ndarray]:
             f"use, so a point is ambiguous. {_CONVERT_AGAIN}"
         )
     return np.asarray(image.dataobj).reshape(image.shape[:3], order="F"), np.diag([-mm, -mm, mm, 1]) @ image.affine
+
+
+def _unpacked_size(file: Path, start: int, squeezed: bool) -> int:
+    """The bytes that a file holds from `start` on, once any compression is undone."""
+    if not squeezed:
+        return file.stat().st_size - start
+    with file.open("rb") as stream:
+        stream.seek(start)
+        if stream.read(2) == b"\x1f\x8b":  # gzip ends with that number
+            stream.seek(-4, os.SEEK_END)
+            return int.from_bytes(stream.read(), "little")
+        stream.seek(start)
+        unpacker = zlib.decompressobj()
+        return sum(len(unpacker.decompress(block)) for block in iter(lambda: stream.read(2**16), b""))
+
+
+def _check_surplus(path: Path, shape: tuple[int, ...], voxel_bytes: int, stored: int) -> None:
+    """Readers take what the header asks for, so a size that is too small shears the image without a word."""
+    needed = math.prod(shape) * voxel_bytes
+    if stored - needed >= needed // max(shape):
+        raise InputError(
+            f"{path}: holds {stored} bytes of voxels, but its size {shape} needs {needed}, so the file is damaged or "
+            f"incomplete. {_CONVERT_AGAIN}"
+        )
 
 
 def _form_disagreement(header: Any) -> float:
@@ -104,8 +132,25 @@ def _read_itk(path: Path) -> tuple[np.ndarray, np.ndarray]:
         units, squeezed = re.findall('"(.*?)"', fields.get("space units", "")), fields.get("encoding") != "raw"
     _check_header(path, reader.GetSize(), reader.GetNumberOfComponents() == 1, missing, squeezed)
     voxels, index_to_lps = itk_voxels(reader.Execute())
+    _check_surplus(path, voxels.shape, voxels.itemsize, _itk_stored_size(path, fields, squeezed))
     index_to_lps[:3] *= np.array([millimetres_in(unit, path) for unit in units[:3] or [""]])[:, None]
     return voxels, index_to_lps
+
+
+def _itk_stored_size(path: Path, fields: dict[str, str], squeezed: bool) -> int:
+    """The bytes of voxels in a MetaImage or NRRD, or 0 where they are text, in many files, or after other data."""
+    files, skips = files_of(path), {fields.get(name, "0") for name in ("headersize", "byte skip", "line skip")}
+    if (
+        skips != {"0"}
+        or fields.get("encoding", "raw") not in ("raw", "gz", "gzip")
+        or fields.get("binarydata") == "false"
+    ):
+        return 0
+    with path.open("rb") as file:
+        end = re.search(rb"(?s)^NRRD.*?\n\r?\n|= *(?i:LOCAL)\r?\n", file.read(2**16))
+    if len(files) == 1 and not end:
+        return 0
+    return _unpacked_size(files[-1], end.end() if end and len(files) == 1 else 0, squeezed)
 
 
 def itk_voxels(image: sitk.Image) -> tuple[np.ndarray, np.ndarray]:

@@ -1,15 +1,13 @@
 """The files that each case can get besides its row: a heatmap, and a DICOM structured report."""
 
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 from common.data.manifest import Case
 from common.data.task import Task
 from common.errors import InputError, refuse_all, require_extra
 from common.exams import Finding
 from common.io.dicom_file import is_dicom
-from common.io.files import written_aside
-from common.io.output_folder import ATTACHMENT_PATTERN
+from common.io.output_folder import ATTACHMENT_PATTERN, OutputFolder
 from common.weights.record import ModelInfo
 
 
@@ -22,13 +20,13 @@ def check_sr_sources(cases: Sequence[Case]) -> None:
 
 
 def write_attachments(
-    folder: Path, stem: str, kinds: Collection[str], finding: Finding, task: Task, models: Sequence[ModelInfo]
+    folder: OutputFolder, stem: str, kinds: Collection[str], finding: Finding, task: Task, models: Sequence[ModelInfo]
 ) -> tuple[dict[str, str], str]:
     """Write a finding's files of these kinds. Returns their paths within `folder`, and why any is missing."""
     files = {}
     if "heatmap" in kinds:
         files["heatmap"] = f"heatmap/{stem}{finding.HEATMAP_SUFFIX}"
-        with written_aside(folder / files["heatmap"]) as path:
+        with folder.writing(files["heatmap"]) as path:
             finding.write_heatmap(path)
     if "dicom_sr" in kinds:
         from common.outputs.dicom_sr import structured_report  # highdicom is an extra
@@ -38,14 +36,18 @@ def write_attachments(
         except InputError as error:
             return files, f"was scored, but has no DICOM report: {error}"
         files["dicom_sr"] = f"dicom_sr/{stem}.dcm"
-        with written_aside(folder / files["dicom_sr"]) as path:
+        with folder.writing(files["dicom_sr"]) as path:
             path.write_bytes(report)
     return files, ""
 
 
-def remove_other_attachments(folder: Path, current: Collection[str]) -> None:
-    """Delete an earlier job's attachments, which must not be sent on with this one's."""
-    found = {path for kind in ("heatmap", "dicom_sr") for path in folder.glob(f"{kind}/{ATTACHMENT_PATTERN}")}
-    for path in found - {folder / name for name in current}:
-        if "".join(path.suffixes) in (".dcm", ".png", ".nii.gz"):
-            path.unlink()
+def attachments_in(folder: OutputFolder, kinds: Collection[str] = ("heatmap", "dicom_sr")) -> list[str]:
+    """List the files in `folder` that are named as attachments of these kinds are."""
+    return [f"{kind}/{path.name}" for kind in kinds for path in folder.path.glob(f"{kind}/{ATTACHMENT_PATTERN}")]
+
+
+def remove_other_attachments(folder: OutputFolder, current: Collection[str]) -> None:
+    """Delete an earlier job's attachments, which must not be sent on with this one's. Edited ones are the user's."""
+    others = set(attachments_in(folder)).difference(current)
+    for name in others.difference(folder.not_ours(others)):
+        (folder.path / name).unlink()

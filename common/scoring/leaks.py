@@ -37,10 +37,10 @@ class LeakCheck:
                 [f"rows {', '.join(lines[:20])}{', ...' * (len(lines) > 20)}", *[SAME_IDS] * by_id_alone],
             )
 
-    def check_pixels(self, index: int, pixel_hash: str) -> None:
+    def check_pixels(self, index: int, hashes: Sequence[str]) -> None:
         """Look for a known image that has been saved in another format."""
         case = self.manifest.cases[index]
-        if case.label is not None and self.seen.split_of(hashes=[pixel_hash]):
+        if case.label is not None and self.seen.split_of(hashes=hashes):
             self.rows.add(index)
             if not self.allowed:
                 raise InputError(f"{case.image}: {SEEN}. {_ALLOW}")

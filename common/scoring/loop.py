@@ -27,7 +27,7 @@ class PendingCases(IterableDataset):
         self.results = results
         self.pipelines = [Pipeline.of(own) for own in (transform if isinstance(transform, list) else [transform])]
         for model, pipeline in zip(results.models, self.pipelines, strict=True):
-            Recipe(f"The {model.name} weights", model.record["recipe"]).check_pipeline(results.task, pipeline)
+            Recipe(model.name, model.record["recipe"]).check_pipeline(results.task, pipeline)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         with full_precision():

@@ -21,13 +21,13 @@ from common.scoring.cases import full_precision, visit_all
 from common.scoring.leaks import SAME_IDS
 from common.scoring.model import Model
 from common.weights.record import WEIGHTS_FILES, ModelInfo, as_parent, own_command, saving_weights
-from common.weights.seen import Seen, file_hash, pixel_hash, remember
+from common.weights.seen import Seen, file_hash, remember
 
 logger = logging.getLogger(__name__)
 MIN_EACH_CLASS = 20  # ten events for each of the two numbers fitted
 MIN_EACH_GRADE = 5
 _ROUGH_BELOW = 100
-Met = tuple[Case, tuple[str, str]]
+Met = tuple[Case, list[str]]
 
 
 def recalibrate(model: Model, manifest: Manifest, output: Path, sensitivity: float | None = None) -> Path:
@@ -102,11 +102,11 @@ def _score(model: Model, manifest: Manifest) -> tuple[list[Case], torch.Tensor, 
         if case.label is None:
             return
         prepared = model.prepare(case.request())
-        pixels, files = pixel_hash(prepared.finding.pixels), file_hash(case)
-        if seen.split_of(case, [pixels, files]):
-            advice = "" if seen.split_of(hashes=[pixels, files]) else f" {SAME_IDS}"
+        pixels, *_ = hashes = [*prepared.finding.hashes(), file_hash(case)]
+        if seen.split_of(case, hashes):
+            advice = "" if seen.split_of(hashes=hashes) else f" {SAME_IDS}"
             raise InputError(f"the weights were trained or validated on this patient or image.{advice}")
-        met.append((case, (pixels, files)))
+        met.append((case, hashes))
         if pixels not in scored:
             scored[pixels] = case, model.network.uncalibrated(prepared.inputs[0].to(model.network.scale.device))
         elif (first := scored[pixels][0]).label != case.label:

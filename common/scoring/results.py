@@ -16,12 +16,11 @@ from common.exams import Finding
 from common.exams.drawing import jpeg_uri
 from common.io.files import change_stamp, short_hash
 from common.io.output_folder import OutputFolder
-from common.outputs.attachments import check_sr_sources, remove_other_attachments, write_attachments
+from common.outputs.attachments import attachments_in, check_sr_sources, remove_other_attachments, write_attachments
 from common.outputs.outcomes import Outcomes
 from common.outputs.result_files import RESULT_FILES, write_tables
 from common.scoring.journal import Journal
 from common.scoring.leaks import SEEN, LeakCheck
-from common.weights.seen import pixel_hash
 
 logger = logging.getLogger(__name__)
 
@@ -76,10 +75,8 @@ class Results(Outcomes):
         theirs = ["model.pt", "checkpoint.pt", "study.json"] + ([] if self.evaluate else ["metrics.json"])
         theirs += ["predictions.csv"] * (self.manifest.path.resolve() == (self.folder / "predictions.csv").resolve())
         for name in self.output.holding(theirs):
-            raise InputError(
-                f"{self.folder}: holds {name}, and its job's results would be lost. Choose another folder."
-            )
-        self.output.check(RESULT_FILES)
+            raise InputError(f"{self.folder}: holds {name}, which belongs to other results. Choose another folder.")
+        self.output.check([*RESULT_FILES, *attachments_in(self.output, self.attachments)])
 
     def begin(self) -> list[int]:
         """Take the folder, and return the cases that are still to score, a scan at a time."""
@@ -117,10 +114,10 @@ class Results(Outcomes):
     def record(self, index: int, finding: Finding) -> None:
         """Keep a scored finding, and write its attachments. One that cannot be made does not cost the score."""
         assert finding.probabilities is not None
-        pixels = pixel_hash(finding.pixels)
+        pixels = finding.hashes()
         self._leaks.check_pixels(index, pixels)
         stem = f"row{self.cases[index].line}_{self._key(index)[:8]}"
-        files, problem = write_attachments(self.folder, stem, self.attachments, finding, self.task, self.models)
+        files, problem = write_attachments(self.output, stem, self.attachments, finding, self.task, self.models)
         entry = {"key": self._key(index), "probabilities": finding.probabilities.tolist(), "pixels": pixels}
         self._journal.append(entry | {"files": files, "complete": not problem, "picture": jpeg_uri(finding.picture())})
         self.probabilities[index], self.files[index] = finding.probabilities, files
@@ -135,7 +132,7 @@ class Results(Outcomes):
             if seen and self.allow_seen:
                 notes.append(f"In {len(seen)} rows, {SEEN}. The metrics are better than they would be on new patients.")
             write_tables(self.output, self, self._pictures, self.evaluate, notes, seen).write(self.output)
-            remove_other_attachments(self.folder, [name for own in self.files.values() for name in own.values()])
+            remove_other_attachments(self.output, [name for own in self.files.values() for name in own.values()])
             if not self.messages:
                 self._journal.path.unlink()
 

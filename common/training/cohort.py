@@ -33,7 +33,12 @@ class Entry:
     target: np.ndarray
     cached: Path
     hashes: tuple[str, str]
+    scan_signature: str = ""
     split: str = ""
+
+    @property
+    def all_hashes(self) -> tuple[str, ...]:
+        return (*self.hashes, self.scan_signature) if self.scan_signature else self.hashes
 
 
 @dataclass
@@ -117,10 +122,10 @@ class Cohort:
             Member(
                 e.case.line,
                 e.case.group_keys,
-                e.hashes,
+                e.all_hashes,
                 e.case.label,
                 e.case.cells.get("split", ""),
-                seen.split_of(e.case, e.hashes),
+                seen.split_of(e.case, e.all_hashes),
                 e.case.groups[0],
             )
             for e in self.usable
@@ -174,8 +179,13 @@ class Cohort:
     def _excluded(self) -> set[str]:
         if not self.exclude:
             return set()
-        column = next(name for name in GROUP_COLUMNS if name in self.table.columns)
-        rows = read_table(Path(self.exclude), column, GROUP_COLUMNS).rows
+        first, *other = (name for name in GROUP_COLUMNS if name in self.table.columns)
+        try:
+            rows = read_table(Path(self.exclude), first, GROUP_COLUMNS).rows
+        except InputError:
+            if not other:
+                raise
+            rows = read_table(Path(self.exclude), other[0], GROUP_COLUMNS).rows
         named = ((name, as_typed(row.cells.get(name, ""))) for row in rows for name in GROUP_COLUMNS)
         return {f"{name}:{canonical_id(cell)}" for name, cell in named}
 
@@ -205,7 +215,10 @@ class Cohort:
         cached = Path(self.cache_dir) / f"{key}.safetensors"
         if not cached.is_file():
             write_cached(cached, self.pipeline.read(case.request()))
-        return Entry(case, target, cached, (files, pixel_hash(read_cached(cached)["image"])))
+        read = read_cached(cached)
+        return Entry(
+            case, target, cached, (files, pixel_hash(read["image"])), bytes(read.get("scan_signature", b"")).decode()
+        )
 
 
 def _fingerprint(entries: Iterable[Entry]) -> str:

@@ -75,6 +75,8 @@ class Finish:
         except RuntimeError as error:
             reason = " ".join(str(error).split())[:300]
             raise InputError(f"The state does not fit this network ({reason}). Use the rounds' settings.") from error
+        if not all(value.isfinite().all() for value in self.network.state_dict().values()):
+            raise InputError("The state holds NaN or infinity: a round has diverged. Lower the learning_rate.")
         with self.folder.output:
             self.folder.claim()
             self._conclude()
@@ -145,7 +147,7 @@ class Finish:
         }
 
     def _seen(self) -> dict[str, Any]:
-        met = {split: [(e.case, e.hashes) for e in self.cohort.on(split)] for split in ("train", "validation")}
+        met = {split: [(e.case, e.all_hashes) for e in self.cohort.on(split)] for split in ("train", "validation")}
         return remember(self.cohort.parent, met, public=bool(self.public_data))
 
     def _report(self, model: ModelInfo, test: list[Entry], probabilities: np.ndarray) -> None:

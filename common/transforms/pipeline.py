@@ -2,9 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
 from monai.transforms import Compose, LoadImaged, Transform
+
+from common.errors import InputError
 
 Data = Mapping[str, Any]
 Step = Callable[[Data], Data]
@@ -70,6 +73,11 @@ class Pipeline:
         return cls(*preprocessing.transforms) if isinstance(preprocessing, Compose) else cls(preprocessing)
 
     def read(self, request: Data) -> Data:
+        is_open = not isinstance(request["image"], str | Path)
+        if is_open and isinstance(self.reading[0], LoadImaged):
+            if len(self.reading) < 2 or not isinstance(self.reading[1], Reader):
+                raise InputError("These weights read images with MONAI's LoadImaged, which needs a path.")
+            return _run(self.reading[1:], request)
         return _run(self.reading, request)
 
     def convert(self, read: Data) -> Data:

@@ -76,8 +76,8 @@ class Recipe:
     def _require(self, same: bool, part: str) -> None:
         if not same:
             raise InputError(
-                f"{self.name}: were trained with another {part} than the config gives. Leave that out, or add the "
-                "recipe.json that training wrote beside them to --config_file, after this config."
+                f"{self.name}: the weights were trained with another {part} than the config gives. Leave that out, "
+                "or add the recipe.json that training wrote beside them to --config_file, after this config."
             )
 
 

@@ -103,3 +103,10 @@ def test_ratings_make_soft_targets_unless_the_label_contradicts_them(tmp_path):
     assert [soft.distribution(case, 2)[1] for case in (rated, blank, proven)] == pytest.approx([0.95, 0.5, 0])
     assert Targets().distribution(blank, 2) is None
     assert Targets(uncertain_is_malignant=True).label(blank) == 1
+
+
+def test_no_section_of_a_datalist_is_lost(tmp_path):
+    item = {"image": "a.nii", "coordX": 0, "coordY": 0, "coordZ": 0}
+    content = {"labels": ["a", "b"], "holdout": [item], "val": [item], "training": [item]}
+    found = cases(tmp_path, json.dumps(content), "m.json")
+    assert [case.cells["split"] for case in found] == ["train", "validation", "holdout"]

@@ -66,3 +66,10 @@ def test_each_round_has_the_same_learning_rates(tmp_path):
     state = api.load("anisotropic", device="cpu").network.state_dict()
     one_round([client], one_round([client], state))
     assert len(rates) == 4 and rates[:2] == rates[2:]
+
+
+def test_a_state_that_has_diverged_is_refused(nodule_set, tmp_path):
+    state = api.load("anisotropic", device="cpu").network.state_dict()
+    state["backbone.head.weight"][0, 0] = torch.nan
+    with pytest.raises(InputError, match="diverged"):
+        api.adopt("anisotropic", state, nodule_set, tmp_path)

@@ -5,6 +5,7 @@ import shutil
 
 import monai.bundle
 import pytest
+import SimpleITK as sitk
 import torch
 from ignite.metrics import Metric
 from monai.bundle import ConfigParser, create_workflow
@@ -80,6 +81,8 @@ def test_training_with_load_imaged_gives_the_same_weights(nodule_set, tmp_path):
     torch.testing.assert_close(torch.load(stock), torch.load(own), atol=2e-3, rtol=0)
     api.predict("anisotropic", nodule_set, tmp_path / "out", weights=stock).raise_if_failed()
     assert scores(tmp_path / "out")[:2] == pytest.approx(scores(stock.parent), abs=1e-5)
+    in_memory = api.load("anisotropic", stock).score(sitk.ReadImage(nodule_set.with_name("0.nii.gz")), (0, 0, 0))
+    assert in_memory["p_malignant"] == pytest.approx(scores(stock.parent)[0], abs=1e-5)
 
 
 @pytest.mark.parametrize("configs", ["evaluate", "inference evaluate", "train evaluate"])

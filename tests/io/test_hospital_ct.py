@@ -114,6 +114,9 @@ def two_spacings(slices):
         (each(ImageType=["DERIVED", "SECONDARY", "AXIAL", "MIP"]), "a projection"),
         (each(SeriesDescription="Lung_MIP_10mm"), "a projection"),
         (each(ImageType=["DERIVED", "SECONDARY", "SUBTRACTION"]), "a subtraction"),
+        (each(ImageType=["DERIVED", "PRIMARY", "AXIAL", "IODINE"]), "a dual-energy map"),
+        (lambda s: setattr(s[4], "RescaleIntercept", 0), r"0004\.dcm: its slope and intercept"),
+        (lambda s: setattr(s[0], "RescaleSlope", 2), r"from 0000\.dcm"),
         (each(RescaleType="MGML"), "RescaleType is MGML"),
         (each(RescaleType="Z_EFF"), "expected HU"),
         (two_spacings, "two spacings"),
@@ -123,7 +126,7 @@ def two_spacings(slices):
 def test_it_is_refused(tmp_path, slices, damage, message):
     damage(slices)
     with pytest.raises(InputError, match=message):
-        open_scan(write_slices(slices, tmp_path))
+        open_scan(write_slices(slices, tmp_path)).read_hu(WHOLE)
 
 
 def test_the_list_of_series_tells_them_apart(tmp_path, slices):

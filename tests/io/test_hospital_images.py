@@ -2,12 +2,13 @@
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from common import api
 from common.demo.mammogram import synthetic_mammogram
 from common.errors import InputError
 from common.io.image import read_image
-from tests.samples import dicom_image, lut, retina, saved
+from tests.samples import dicom_image, item, lut, retina, saved
 
 BREAST = synthetic_mammogram().astype(np.uint16) * 16
 STORAGE = "1.2.840.10008.5.1.4.1.1."
@@ -43,6 +44,8 @@ def test_the_same_breast_scores_the_same(model, tmp_path, pixels, tags):
         ({"SOPClassUID": STORAGE + "13.1.3"}, "tomosynthesis"),
         ({"ImageType": ["DERIVED", "PRIMARY", "TOMOSYNTHESIS", "NONE"]}, "tomosynthesis"),
         ({"ImageType": ["DERIVED", "PRIMARY", "POST_CONTRAST", "SUBTRACTION"]}, "a subtraction"),
+        ({"ViewCodeSequence": item(CodeMeaning="tissue specimen from breast")}, "its specimen"),
+        ({"photometric": "MONOCHROME1"}, "inverted"),
         ({"WindowCenter": 400, "WindowWidth": 600}, "flat white"),
         ({"WindowCenter": 9000, "WindowWidth": 10}, "leaves nothing to see"),
         ({"PixelData": BREAST.tobytes()[:-5000]}, "One of them is wrong"),
@@ -58,3 +61,16 @@ def test_other_kinds_are_refused(model, tmp_path, tags, message):
 def test_uncompressed_rgb_that_is_still_labelled_ybr_422_is_refused(tmp_path):
     with pytest.raises(InputError, match="YBR_FULL_422"):
         read_image(saved(dicom_image(retina(), "OP", "YBR_FULL_422", 8), tmp_path / "a.dcm"))
+
+
+def test_a_16_bit_tiff_in_which_white_is_zero(tmp_path):
+    Image.fromarray(65535 - BREAST * 16).save(tmp_path / "a.tif", tiffinfo={262: 0})
+    np.testing.assert_allclose(read_image(tmp_path / "a.tif").pixels[..., 0], BREAST / 4096, atol=0.01)
+
+
+def test_every_picture_in_a_folder_gets_a_row(tmp_path):
+    (tmp_path / "in").mkdir()
+    Image.fromarray(synthetic_mammogram()).save(tmp_path / "in/a.jfif")
+    (tmp_path / "in/b.png").symlink_to("gone.png")
+    results = api.predict("mammogram", tmp_path / "in", tmp_path / "out")
+    assert [results.row(index)["status"] for index in range(len(results.cases))] == ["ok", "error"]

@@ -64,3 +64,22 @@ def test_a_damaged_workbook_is_named(tmp_path, name):
     (tmp_path / name).write_bytes(workbook(tmp_path / "whole.xlsx").read_bytes()[:900])
     with pytest.raises(InputError, match=f"{name}: cannot be read"):
         read_table(tmp_path / name, "image")
+
+
+@pytest.mark.parametrize("notes", [('"', '"', "c"), ('"big', "b", 'about 1"')])
+def test_stray_quotation_marks_do_not_swallow_rows(tmp_path, notes):
+    (tmp_path / "a.csv").write_text("image,label,note\n" + "".join(f"{i}.png,0,{n}\n" for i, n in enumerate(notes)))
+    with pytest.raises(InputError, match="quotation"):
+        read_table(tmp_path / "a.csv", "image")
+    (tmp_path / "a.csv").write_text('image,label,note\na.png,0,"small, round\nand smooth"\n')
+    assert cells(tmp_path / "a.csv") == [["a.png", "0"]]
+
+
+def test_a_hidden_sheet_is_passed_over_and_an_uncalculated_formula_is_refused(tmp_path):
+    book = openpyxl.load_workbook(workbook(tmp_path / "a.xlsx"))
+    book.create_sheet("Old", 0).sheet_state = "hidden"
+    book.active = 1
+    book.save(tmp_path / "a.xlsx")
+    assert cells(tmp_path / "a.xlsx") == ROWS[1:]
+    with pytest.raises(InputError, match="formula in A5"):
+        cells(workbook(tmp_path / "b.xlsx", A5='="d"&".png"'))

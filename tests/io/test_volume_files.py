@@ -1,10 +1,13 @@
 """Volume files whose geometry or values are in doubt."""
 
+import gzip
+
 import nibabel as nib
 import numpy as np
 import pytest
 import SimpleITK as sitk
 
+from common.demo.phantom import SPICULATED_LPS_MM
 from common.errors import InputError
 from common.io.scan import open_scan
 from common.transforms import LoadNoduled
@@ -57,3 +60,40 @@ def test_a_crop_that_is_shifted_by_1024_is_refused(tmp_path, radius_mm, shift):
     hu, affine = ball(radius_mm)
     with pytest.raises(InputError, match="Hounsfield units"):
         LoadNoduled()({"image": write_nifti(tmp_path / "a.nii", hu + shift, affine), "point": (0, 0, 0)})
+
+
+@pytest.mark.parametrize("packed", [False, True])
+@pytest.mark.parametrize("name", ["a.mha", "a.mhd", "a.nrrd", "a.nii"])
+def test_more_voxels_than_the_header_describes_are_refused(tmp_path, name, packed):
+    path = tmp_path / name
+    sitk.WriteImage(sitk.ReadImage(write_nifti(tmp_path / "source.nii", HU, AFFINE)), path, packed)
+    assert_is_the_volume(open_scan(path))
+    content = path.read_bytes().replace(b"40 36 8", b"38 36 8").replace(b"\3\0\x28\0\x24\0", b"\3\0\x26\0\x24\0", 1)
+    if name == "a.nii" and packed:
+        path, content = tmp_path / "a.nii.gz", gzip.compress(content)
+    path.write_bytes(content)
+    with pytest.raises(InputError, match="damaged or incomplete"):
+        open_scan(path)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda hu: hu + 1024,
+        lambda hu: hu - 1024,
+        lambda hu: hu + 500,
+        lambda hu: 2 * hu + 1024,
+        lambda hu: hu + 1024 * (np.arange(hu.shape[2]) == 20),
+    ],
+)
+def test_a_scan_on_another_scale_is_refused_for_that(phantom, change):
+    hu = phantom.hu.copy()
+    hu[:5, :5] = -2000  # padding, which an offset can move to where air should be
+    with pytest.raises(InputError, match="expected Hounsfield units"):
+        LoadNoduled()({"image": change(hu), "index_to_lps": phantom.index_to_lps, "point": SPICULATED_LPS_MM})
+
+
+def test_slices_that_are_too_far_apart_are_refused(phantom):
+    affine = phantom.index_to_lps @ np.diag([1, 1, 4, 1])
+    with pytest.raises(InputError, match=r"8\.0 mm apart"):
+        LoadNoduled()({"image": phantom.hu[..., ::4], "index_to_lps": affine, "point": SPICULATED_LPS_MM})

@@ -68,3 +68,13 @@ def test_a_job_that_was_interrupted_at_its_end_can_be_run_again(job, manifest, t
     assert not (tmp_path / "model.pt").exists()
     JOBS[job](manifest, tmp_path)
     assert all((tmp_path / name).is_file() for name in WRITTEN[job].split())
+
+
+def test_an_edited_heatmap_is_neither_replaced_nor_removed(nodule_set, tmp_path):
+    scan, options = nodule_set.with_name("1.nii.gz"), {"at": ["0,0,0"]}
+    heatmap = tmp_path / api.predict("cnn_elm", scan, tmp_path, explain=True, **options).row(0)["heatmap"]
+    heatmap.write_text("thresholded")
+    with pytest.raises(InputError, match="edited since"):
+        api.predict("cnn_elm", scan, tmp_path, explain=True, **options)
+    api.predict("cnn_elm", scan, tmp_path, **options)
+    assert heatmap.read_text() == "thresholded"

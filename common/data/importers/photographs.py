@@ -108,7 +108,7 @@ def import_folders(folder: Path, patient_pattern: str | None = None) -> Imported
         raise InputError(f"'{patient_pattern}' is not a regular expression ({error}).") from error
     imported, images = Imported(), set(images_under(folder))
     _refuse_slices(folder, images)
-    for path in files_under(folder):
+    for path in files_under(folder, dangling=True):
         label, *below = path.relative_to(folder).parts
         patient = pattern.search("/".join(below)) if pattern else None
         if path not in images or not below:
@@ -128,7 +128,7 @@ def import_folders(folder: Path, patient_pattern: str | None = None) -> Imported
 
 def _refuse_slices(folder: Path, images: set[Path]) -> None:
     """A scan's slices would each count as a patient, and so land in every split."""
-    for path in sorted(filter(is_dicom, images)):
+    for path in sorted(path for path in images if path.exists() and is_dicom(path)):
         modality = ""
         with suppress(InputError), quiet_pydicom():  # a damaged file is listed later, with the others left out
             modality = text_of(read_header(path, ["Modality"]), "Modality")

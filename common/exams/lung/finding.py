@@ -40,6 +40,9 @@ class Nodule(Finding):
         geometry = {key: read[key] for key in ("source", "point_lps_mm", "index_to_offset_mm")}
         return cls(exam=Exam((read["source"],)), pixels=read["image"], **geometry)
 
+    def hashes(self) -> list[str]:
+        return [*super().hashes(), *filter(None, [self.source.signature])]
+
     def picture(self) -> np.ndarray:
         return three_planes(self.pixels, self.index_to_offset_mm, self.heat)
 

@@ -1,5 +1,7 @@
 """What an image must pass before it is scored as a mammogram."""
 
+import numpy as np
+
 from common.errors import InputError
 from common.io.dicom_file import quiet_pydicom
 from common.io.dicom_kinds import unusual_radiograph
@@ -7,6 +9,7 @@ from common.io.image import Picture
 
 _PROJECTION_MODALITIES = ("", "MG", "RG", "CR", "DX", "OT", "SC")  # scanned films carry any of these
 _MOST_WHITE, _MOST_BLACK = 0.15, 0.5  # lesions are among the brightest tissue, and fat is rightly dark
+_MOST_FLAT = 0.3
 
 
 def not_a_breast(picture: Picture, reason: str) -> InputError:
@@ -35,3 +38,9 @@ def check_mammogram(picture: Picture) -> None:
         raise InputError(
             f"{picture.name}: its window turns {lost}, which would hide a lesion. Export it with its default window."
         )
+
+
+def check_not_flat(picture: Picture, bright: np.ndarray, grey_range: float) -> None:
+    """In a negative, the large bright shape is the background, and it is flat where a breast has texture."""
+    if (flat := np.mean(bright > np.percentile(bright, 98) - 0.03 * grey_range)) > _MOST_FLAT:
+        raise not_a_breast(picture, f"{flat:.0%} of its bright part is flat white, so it is inverted or overexposed")

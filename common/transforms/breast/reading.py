@@ -8,7 +8,7 @@ from scipy.ndimage import binary_fill_holes
 from common.io.image import Picture
 from common.io.opening import as_picture
 from common.transforms.arguments import numbers
-from common.transforms.breast.checks import check_mammogram, not_a_breast
+from common.transforms.breast.checks import check_mammogram, check_not_flat, not_a_breast
 from common.transforms.outline import Placement, bounding_box, largest_region, resize
 from common.transforms.pipeline import Data, Reader
 
@@ -41,6 +41,7 @@ class LoadMammogramd(Reader):
         box = bounding_box(tissue)
         if min(tissue[box].shape) < 32:
             raise not_a_breast(source, "nothing in it is 32 pixels across")
+        check_not_flat(source, grey[tissue], white - black)
         breast = binary_fill_holes(tissue)
         shown = (grey * breast)[..., None]
         grey, tissue, breast = grey[box], tissue[box], breast[box]

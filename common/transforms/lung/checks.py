@@ -10,6 +10,8 @@ from common.transforms.lung.near_lung import lung_is_near
 
 _FRAME_NAMES = {"lps": "LPS millimetres", "ras": "RAS millimetres", "voxel": "voxel indices"}
 _CLEARLY_DENSER_HU = 100
+_MOST_SPACING_MM = 5  # the coarsest in LIDC-IDRI
+_CHEST_WIDE_MM = 200
 
 
 def to_lps(volume: Volume, point: np.ndarray, frame: str) -> np.ndarray:
@@ -24,13 +26,35 @@ def check_inside(volume: Volume, given: np.ndarray, frame: str) -> None:
         raise InputError(f"{outside} {_advice(volume, given, frame)}")
 
 
+def check_scan(volume: Volume, point_lps_mm: np.ndarray) -> None:
+    """Refuse slices that are too far apart and, where the chest wall shows, values on another scale."""
+    if (apart_mm := volume.spacing_mm.max()) > _MOST_SPACING_MM + 0.1:
+        raise InputError(
+            f"{volume.name}: its slices are {apart_mm:.1f} mm apart; expected at most {_MOST_SPACING_MM} mm, since "
+            "coarser ones make nodules look benign. Export the thin reconstruction."
+        )
+    if min((volume.spacing_mm * volume.shape)[list(volume.axes()[1:])]) < _CHEST_WIDE_MM:
+        return
+    values = _slice_at(volume, point_lps_mm)[::2, ::2]
+    dense, airy = values[values > -400], np.unique(values[(values > -1100) & (values < -400)], return_counts=True)[1]
+    if np.sum(np.abs(dense) < 150) < 0.15 * dense.size or (dense.size == 0 and values.max() < -500):
+        raise _not_hounsfield(volume, "in the point's slice", values, "with hardly any fat or muscle near 0")
+    if airy.sum() - airy.max(initial=0) < 0.001 * values.size < np.sum(values > 800) / 100:  # padding has one value
+        raise _not_hounsfield(volume, "in the point's slice", values, "with no air or lung")
+
+
+def _slice_at(volume: Volume, point_lps_mm: np.ndarray) -> np.ndarray:
+    across = volume.axes()[0]
+    level = int(np.clip(np.rint(volume.to_index(point_lps_mm)[across]), 0, volume.shape[across] - 1))
+    box = tuple(slice(level, level + 1) if axis == across else slice(None) for axis in range(3))
+    return volume.read_hu(box).squeeze(across)
+
+
 def check_near_lung(volume: Volume, given: np.ndarray, frame: str) -> None:
     point = to_lps(volume, given, frame)
     if lung_is_near(volume, point):
         return
-    across = volume.axes()[0]
-    level = int(np.clip(np.rint(volume.to_index(point)[across]), 0, volume.shape[across] - 1))
-    values = volume.read_hu(tuple(slice(level, level + 1) if a == across else slice(None) for a in range(3)))
+    values = _slice_at(volume, point)
     if not np.any((values < -300) & (values > -1200)):  # a slice of the chest has air in it
         raise _not_hounsfield(volume, "in the point's slice", values, "with no air or lung")
     raise InputError(f"{_describe(volume, given, frame)} has no lung near it. {_advice(volume, given, frame)}")
@@ -38,6 +62,10 @@ def check_near_lung(volume: Volume, given: np.ndarray, frame: str) -> None:
 
 def check_hounsfield(volume: Volume, patch: np.ndarray) -> None:
     """Refuse voxels that had CT's usual offset of 1024 taken off twice, or not at all."""
+    for one, other in itertools.pairwise(patch):
+        step = np.percentile(other - one, [10, 90])
+        if np.ptp(one) and np.ptp(other) and (step[0] > 600 or step[1] < -600):  # no anatomy changes so everywhere
+            raise _not_hounsfield(volume, "near the point", patch, f"and jump by {step.mean():+.0f} between two slices")
     values = patch.ravel()
     # Padding lies below air too, but has one value, where lung that has been moved there has many.
     below_air = np.unique(values[values < -1500], return_counts=True)[1]

@@ -9,7 +9,14 @@ from common.errors import InputError
 from common.io.opening import as_volume
 from common.io.volume import Volume
 from common.transforms.arguments import numbers
-from common.transforms.lung.checks import check_box_frame, check_hounsfield, check_inside, check_near_lung, to_lps
+from common.transforms.lung.checks import (
+    check_box_frame,
+    check_hounsfield,
+    check_inside,
+    check_near_lung,
+    check_scan,
+    to_lps,
+)
 from common.transforms.pipeline import Data, Reader
 
 
@@ -45,11 +52,17 @@ class LoadNoduled(Reader):
         patch, index_to_offset_mm = self._around(source, point)
         if not np.isfinite(patch).all():
             raise InputError(f"{source.name}: voxels near the point are NaN or infinite. Export the scan again.")
+        check_scan(source, point)
         check_near_lung(source, given, frame)
         check_hounsfield(source, patch)
         if size_mm := data.get("detection_size_mm"):
             check_box_frame(source, given, frame, size_mm)
-        return {"image": patch.clip(-1024, 3071), "index_to_offset_mm": index_to_offset_mm, "point_lps_mm": point}
+        return {
+            "image": patch.clip(-1024, 3071),
+            "index_to_offset_mm": index_to_offset_mm,
+            "point_lps_mm": point,
+            "scan_signature": np.array(list(source.signature.encode()), np.uint8),  # only arrays are cached
+        }
 
     def _around(self, volume: Volume, point_lps_mm: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         axes = list(volume.axes())
