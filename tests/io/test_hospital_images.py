@@ -74,3 +74,11 @@ def test_every_picture_in_a_folder_gets_a_row(tmp_path):
     (tmp_path / "in/b.png").symlink_to("gone.png")
     results = api.predict("mammogram", tmp_path / "in", tmp_path / "out")
     assert [results.row(index)["status"] for index in range(len(results.cases))] == ["ok", "error"]
+
+
+def test_an_implant_is_not_taken_for_a_negative(model):
+    breast = synthetic_mammogram()
+    rows, columns = np.indices(breast.shape)
+    implant = np.hypot((rows - len(breast) / 2) / 200, columns / 230) < 1
+    assert 0.35 < implant.sum() / (breast > 30).sum() < 0.7
+    assert "p_malignant" in model.score(np.where(implant, 255, breast).astype(np.uint8))

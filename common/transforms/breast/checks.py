@@ -9,7 +9,7 @@ from common.io.image import Picture
 
 _PROJECTION_MODALITIES = ("", "MG", "RG", "CR", "DX", "OT", "SC")  # scanned films carry any of these
 _MOST_WHITE, _MOST_BLACK = 0.15, 0.5  # lesions are among the brightest tissue, and fat is rightly dark
-_MOST_FLAT = 0.3
+_MOST_FLAT, _MOST_FLAT_WITH_IMPLANT = 0.3, 0.7
 
 
 def not_a_breast(picture: Picture, reason: str) -> InputError:
@@ -40,7 +40,13 @@ def check_mammogram(picture: Picture) -> None:
         )
 
 
-def check_not_flat(picture: Picture, bright: np.ndarray, grey_range: float) -> None:
-    """In a negative, the large bright shape is the background, and it is flat where a breast has texture."""
-    if (flat := np.mean(bright > np.percentile(bright, 98) - 0.03 * grey_range)) > _MOST_FLAT:
-        raise not_a_breast(picture, f"{flat:.0%} of its bright part is flat white, so it is inverted or overexposed")
+def check_not_flat(picture: Picture, grey: np.ndarray, bright: np.ndarray, grey_range: float) -> None:
+    """In a negative, the large `bright` shape is the background, and it is flat where a breast has texture.
+
+    An implant is flat too, but lies along only one edge.
+    """
+    flat = bright & (grey > np.percentile(grey[bright], 98) - 0.03 * grey_range)
+    share, inset = flat.sum() / bright.sum(), min(grey.shape) // 20
+    round_the_edge = np.r_[flat[[inset, -1 - inset]].ravel(), flat[:, [inset, -1 - inset]].ravel()].mean()
+    if share > (_MOST_FLAT if round_the_edge > 0.25 else _MOST_FLAT_WITH_IMPLANT):
+        raise not_a_breast(picture, f"{share:.0%} of its bright part is flat white, so it is inverted or overexposed")

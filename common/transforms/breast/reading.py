@@ -41,7 +41,7 @@ class LoadMammogramd(Reader):
         box = bounding_box(tissue)
         if min(tissue[box].shape) < 32:
             raise not_a_breast(source, "nothing in it is 32 pixels across")
-        check_not_flat(source, grey[tissue], white - black)
+        check_not_flat(source, grey, tissue, white - black)
         breast = binary_fill_holes(tissue)
         shown = (grey * breast)[..., None]
         grey, tissue, breast = grey[box], tissue[box], breast[box]
