@@ -64,7 +64,8 @@ class RunningConfig:
                 parts = ReferenceResolver.split_id(reference)
                 used |= {parts[0], "#".join(parts[:2])}
         if bundle := _bundle_of(config):
-            for file in bundle.config_files("train", ",".join(bundle.variants)) if "training" in config else ():
+            own = ("train", ",".join(bundle.variants)) if "training" in config else ("inference",)
+            for file in bundle.config_files(*own):  # an overlay can leave an item of these without a reference
                 used |= set(ConfigParser.load_config_file(file))
         used |= {"evaluate", "variant"}
         present = [*config, *(f"{part}#{key}" for part in ("train", "validate") for key in config.get(part, {}))]

@@ -174,3 +174,15 @@ def test_ckpt_export_gives_torchscript_with_the_same_logits(bundle, tmp_path):
     with torch.no_grad():
         exported = load_net_with_metadata(str(tmp_path / "model.ts"))[0]
         torch.testing.assert_close(exported(image), model.network(image), atol=1e-3, rtol=0)
+
+
+def test_weights_of_an_unlisted_network_score_only_with_their_recipe_as_an_overlay(nodule_set, tmp_path):
+    layers = {"_target_": "monai.networks.nets.FullyConnectedNet", "in_channels": 3 * 6 * 32 * 32, "out_channels": 2}
+    settings = {"epochs": 1, "network_def#backbone": layers | {"hidden_channels": [4]}}
+    weights = api.train("anisotropic", nodule_set, tmp_path / "run", settings=settings)
+    with pytest.raises(InputError, match="as an overlay"):
+        api.load("anisotropic", weights)
+    files = [*NODULES.config_files("evaluate"), str(weights.with_name("recipe.json"))]
+    options = {"weights": str(weights), "manifest": str(nodule_set), "output_dir": str(tmp_path / "out")}
+    monai.bundle.run("evaluation", config_file=files, allow_seen=True, **options)
+    assert scores(tmp_path / "out")[:2] == pytest.approx(scores(weights.parent), abs=1e-5)
