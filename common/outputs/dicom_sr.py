@@ -1,7 +1,6 @@
 """One case's result as a DICOM TID 1500 measurement report, in the study of its source."""
 
 import io
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -31,7 +30,7 @@ def structured_report(finding: Finding, task: Task, models: Sequence[ModelInfo])
     assert finding.probabilities is not None
     if not (region := finding.region()):
         raise InputError("it was not read from DICOM.")
-    with warnings.catch_warnings(action="ignore"), quiet_pydicom():  # their text may quote the patient's name
+    with quiet_pydicom():
         source, file = identity_of(region.header), io.BytesIO()
         frames = [region.frame + 1] if int(region.header.get("NumberOfFrames") or 1) > 1 else None
         try:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from monai.engines.utils import engine_apply_transform
 
-from common.data.manifest import FRAMES, POINT_COLUMNS
+from common.data.manifest import POINT_COLUMNS
 from common.data.sources import Point, cases_from, points_from
 from common.data.task import Task
 from common.errors import InputError, plain_errors
@@ -107,8 +107,6 @@ class Model:
             if at is not None:
                 raise InputError("This bundle scores whole images. Leave out `at`.")
             return {"image": image}
-        if frame.lower() not in FRAMES:
-            raise InputError(f"The frame '{frame}' is not one of {', '.join(FRAMES)}.")
         points = [] if at is None else points_from(at, frame)
         if len(points) != 1:
             raise InputError("Say where the nodule is, with one point: at=(x, y, z), in LPS millimetres.")
