@@ -23,14 +23,22 @@ from common.scoring.loop import score_all
 from common.scoring.model import Model
 from common.scoring.results import Results
 from common.transforms.pipeline import Pipeline
-from common.weights.recipe import PARTS, Recipe, describe
+from common.weights.recipe import PARTS, Recipe, describe, read_recipe
 from common.weights.record import read_record
 
 PathLike = str | Path
 
 
-def load(bundle: PathLike, weights: PathLike | None = None, device: str | torch.device | None = None) -> Model:
+def load(
+    bundle: PathLike,
+    weights: PathLike | None = None,
+    device: str | torch.device | None = None,
+    outliner: PathLike | None = None,
+) -> Model:
     """Load a bundle with its shipped weights, or with others and the task, network and preprocessing that those record.
+
+    Args:
+        outliner: for a nodule bundle, an outliner's model.pt to use instead of the shipped one.
 
     Example:
         >>> load("retinopathy").score("retina.png")["referable"]
@@ -38,11 +46,11 @@ def load(bundle: PathLike, weights: PathLike | None = None, device: str | torch.
     """
     found = find_bundle(bundle)
     path = Path(weights or found.weights)
-    recipe = Recipe(path, read_record(path, found.name)["recipe"])
+    recipe = read_recipe(path.absolute(), found.name, outliner)
     parser = ConfigParser(ConfigParser.load_config_files(found.config_files("inference")))
     # As Paths, which a config cannot mistake for an expression or a reference.
     parser.update({"bundle_root": found.root, "weights": path, **({"device": torch.device(device)} if device else {})})
-    if weights:
+    if weights or outliner:
         recipe.check_listed()
         parser.update({part: recipe.build(part) for part in PARTS})
     with plain_errors(), torch.random.fork_rng([]):
@@ -50,15 +58,17 @@ def load(bundle: PathLike, weights: PathLike | None = None, device: str | torch.
         task, preprocessing, network, inferer, postprocessing = map(parser.get_parsed_content, ids)
     pipeline = Pipeline.of(preprocessing)
     recipe.check_pipeline(task, pipeline)
-    return Model(describe(network, path), task, pipeline, network, inferer, postprocessing)
+    return Model(describe(network, path, recipe), task, pipeline, network, inferer, postprocessing)
 
 
-def _load_all(bundles: PathLike, weights: PathLike | Sequence[PathLike] | None) -> list[Model]:
+def _load_all(
+    bundles: PathLike, weights: PathLike | Sequence[PathLike] | None, outliner: PathLike | None
+) -> list[Model]:
     names = [bundles] if Path(bundles).is_dir() else [name.strip() for name in str(bundles).split(",")]
     files = [weights] if isinstance(weights, str | Path) else list(weights or [None] * len(names))  # type: ignore[list-item]
     if len(files) != len(names):
         raise InputError(f"Got {len(files)} weights for {len(names)} bundles. Give one for each, in the same order.")
-    models = [load(name, file) for name, file in zip(names, files, strict=True)]
+    models = [load(name, file, outliner=outliner) for name, file in zip(names, files, strict=True)]
     if len({model.info.name for model in models}) < len(models):
         raise InputError(f"'{bundles}' names a bundle twice.")
     if len({(model.task.modality, model.task.question) for model in models}) > 1:
@@ -83,6 +93,8 @@ def predict(
     dicom_sr: bool = False,
     notes: Sequence[str] = (),
     min_detection_score: float = MIN_DETECTION_SCORE,
+    insist: bool = False,
+    outliner: PathLike | None = None,
 ) -> Results:
     """Score cases, and write predictions.csv and report.html.
 
@@ -95,16 +107,20 @@ def predict(
         dicom_sr: write a DICOM structured report for each case.
         notes: sentences to show at the top of the report.
         min_detection_score: in a detector's output, boxes with a lower score are skipped.
+        insist: score a point that lies in no nodule where it is. By default it moves to one beside it, or fails.
+        outliner: an outliner's model.pt to use instead of the shipped one.
 
     Example:
         >>> results = predict("dirlean", "scan", "out", at=[(52, 14, -96), (900, 0, 0)])
         >>> [results.row(index)["status"] for index in (0, 1)]
         ['ok', 'error']
     """
-    models = _load_all(bundles, weights)
+    models = _load_all(bundles, weights, outliner)
     task, infos = models[0].task, [model.info for model in models]
     manifest = cases_from(Path(source), task, at, frame, series_uid, min_detection_score)
-    results = Results(manifest, task, infos, output, resume=resume, notes=notes, explain=explain, dicom_sr=dicom_sr)
+    results = Results(
+        manifest, task, infos, output, resume=resume, notes=notes, explain=explain, dicom_sr=dicom_sr, insist=insist
+    )
     return score_all(models, results)
 
 
@@ -117,6 +133,8 @@ def evaluate(
     weights: PathLike | Sequence[PathLike] | None = None,
     allow_seen: bool = False,
     resume: bool = False,
+    insist: bool = False,
+    outliner: PathLike | None = None,
 ) -> Results:
     """Score a labelled manifest as `predict` does, and add metrics.json. Its content is the result's `summary`.
 
@@ -125,10 +143,12 @@ def evaluate(
         >>> summary["cases"], sorted(summary["metrics"]["auc"])
         (44, ['high', 'low', 'value'])
     """
-    models = _load_all(bundles, weights)
+    models = _load_all(bundles, weights, outliner)
     table = read_manifest(manifest, models[0].task, frame, labelled=True)
     infos = [model.info for model in models]
-    results = Results(table, models[0].task, infos, output, evaluate=True, allow_seen=allow_seen, resume=resume)
+    results = Results(
+        table, models[0].task, infos, output, evaluate=True, allow_seen=allow_seen, resume=resume, insist=insist
+    )
     return score_all(models, results)
 
 

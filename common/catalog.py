@@ -9,6 +9,7 @@ from common.errors import InputError
 
 _PACKAGE = Path(__file__).parent
 BUNDLES_DIR = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent / "bundles"
+OUTLINER = "outliner"
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,11 @@ class Bundle:
         return self.root / "models" / "model.pt"
 
     @property
+    def helpers(self) -> list["Bundle"]:
+        """The bundles whose weights it calls on."""
+        return [find_bundle(name) for name in self.metadata.get("helper_bundles", ())]
+
+    @property
     def variants(self) -> list[str]:
         return sorted(path.stem for path in (self.root / "configs" / "variants").glob("*.json"))
 
@@ -42,8 +48,8 @@ class Bundle:
 
 
 def all_bundles() -> list[Bundle]:
-    """The bundles that came with this package. In a release zip, that is the one around it."""
-    found = [*BUNDLES_DIR.glob("*/configs/metadata.json")] or _PACKAGE.parent.glob("configs/metadata.json")
+    """The bundles that came with this package. In a release zip, they are the one around it and its helpers."""
+    found = [*BUNDLES_DIR.glob("*/configs/metadata.json"), *_PACKAGE.parent.glob("configs/metadata.json")]
     return [Bundle(path.parents[1]) for path in sorted(found)]
 
 

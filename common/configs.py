@@ -63,7 +63,7 @@ class RunningConfig:
             for reference in ReferenceResolver.match_refs_pattern(text):
                 parts = ReferenceResolver.split_id(reference)
                 used |= {parts[0], "#".join(parts[:2])}
-        if bundle := _bundle_of(config):
+        if bundle := bundle_of(config):
             own = ("train", ",".join(bundle.variants)) if "training" in config else ("inference",)
             for file in bundle.config_files(*own):  # an overlay can leave an item of these without a reference
                 used |= set(ConfigParser.load_config_file(file))
@@ -84,7 +84,7 @@ class RunningConfig:
         That lets evaluate.json run alone, after inference.json, or after train.json, whose own items are left out.
         """
         config = parser_of(self).get()
-        if not (bundle := _bundle_of(config)):
+        if not (bundle := bundle_of(config)):
             raise InputError("evaluate.json needs its bundle's inference.json. Pass --bundle_root.")
         workflow = ConfigWorkflow(bundle.config_files("inference"), logging_file=False, workflow_type="infer")
         given = {key: item for key, item in config.items() if key not in _EVALUATE_OWN}
@@ -97,7 +97,7 @@ class RunningConfig:
         workflow.run()
 
 
-def _bundle_of(config: Mapping[str, Any]) -> Bundle | None:
+def bundle_of(config: Mapping[str, Any]) -> Bundle | None:
     for name in (config.get("bundle_root"), config.get("_meta_", {}).get("short_name"), config.get("name")):
         with suppress(InputError):
             return find_bundle(str(name))

@@ -108,3 +108,13 @@ def labelled_set(folder, kind, count=12, seed=0):
         side = "test" if i < 2 else "validation" if i < 6 else "train"
         rows.append({"image": name, "patient_id": f"s{seed}p{i}", "label": label, "split": side, **row})
     return write_csv(folder / "labels.csv", rows)
+
+
+def outlined_set(folder):
+    """A `labelled_set` of nodules, with masks and ratings."""
+    rows = read_csv(manifest := labelled_set(folder, "nodule"))
+    for i, row in enumerate(rows):
+        image = nib.load(folder / row["image"])
+        nib.save(nib.Nifti1Image(np.uint8(image.get_fdata() > -400), image.affine), folder / f"mask{i}.nii.gz")
+        row |= {"mask": f"mask{i}.nii.gz", "texture_ratings": "5 4", "calcification_ratings": "6 6"}
+    return write_csv(manifest, rows)

@@ -8,11 +8,12 @@ import pytest
 import torch
 
 from common import api
-from common.catalog import BUNDLES_DIR, all_bundles
+from common.catalog import BUNDLES_DIR, all_bundles, find_bundle
 from common.errors import find_input_error
 from tests.samples import labelled_set, read_csv, write_csv
 
 BUNDLES = all_bundles()
+PAPERS = ("dirlean", "anisotropic", "cnn_elm", "retinopathy", "mammogram")
 VARIANTS = [pytest.param(bundle, name, id=f"{bundle.name}-{name}") for bundle in BUNDLES for name in bundle.variants]
 # Smaller inputs and layers, so that a step of each recipe takes a moment. Nothing is downloaded.
 QUICK = {
@@ -33,14 +34,14 @@ def manifest_of(tmp_path_factory, nodule_set):
     return lambda bundle: made.get(bundle.name, nodule_set)
 
 
-def test_there_are_five():
-    assert {bundle.name for bundle in BUNDLES} == {"dirlean", "anisotropic", "cnn_elm", "retinopathy", "mammogram"}
+def test_there_are_five_papers_and_the_outliner():
+    assert {bundle.name for bundle in BUNDLES} == {*PAPERS, "outliner"}
 
 
 def test_it_is_configuration_weights_and_a_card(bundle):
     assert not list(bundle.root.rglob("*.py"))
     assert (bundle.root / "LICENSE").is_file() and (bundle.root / "docs/README.md").is_file()
-    assert bundle.weights.stat().st_size < 50e6 and "paper" in bundle.variants
+    assert bundle.weights.stat().st_size < 50e6 and ("paper" in bundle.variants) == (bundle.name in PAPERS)
     text = bundle.weights.with_suffix(".json").read_text()
     assert json.loads(text)["test"]["cases"] > 0 and '"/' not in text and " /" not in text
 
@@ -68,7 +69,7 @@ def test_stock_load_gives_the_trained_network_with_the_shapes_of_its_metadata(bu
 def test_the_configs_and_the_api_agree_and_a_bad_row_stops_no_other(bundle, manifest_of, tmp_path):
     manifest = manifest_of(bundle)
     rows = [row | {"image": manifest.parent / row["image"]} for row in read_csv(manifest)[:3]]
-    rows[1]["image"] = "missing.png"
+    rows[1]["image"], rows[2]["label"] = "missing.png", 1
     cases = write_csv(tmp_path / "cases.csv", rows)
     api.predict(bundle.name, cases, tmp_path / "api")
     expected = read_csv(tmp_path / "api/predictions.csv")
@@ -80,12 +81,15 @@ def test_the_configs_and_the_api_agree_and_a_bad_row_stops_no_other(bundle, mani
         with pytest.raises(RuntimeError) as raised:
             monai.bundle.run(run_id, config_file=bundle.config_files(config), **options)
         assert "1 of 3 cases failed" in str(find_input_error(raised.value))
-        assert read_csv(tmp_path / config / "predictions.csv") == expected
+        found = read_csv(tmp_path / config / "predictions.csv")
+        assert [row | {"mask": ""} for row in found] == [row | {"mask": ""} for row in expected]
     assert json.loads((tmp_path / "evaluate/metrics.json").read_text())["cases"] == 2
 
 
 @pytest.mark.parametrize("variant", [None, "paper"])
-def test_it_trains_to_weights_that_load(bundle, variant, manifest_of, tmp_path):
+@pytest.mark.parametrize("name", PAPERS)
+def test_it_trains_to_weights_that_load(name, variant, manifest_of, tmp_path):
+    bundle = find_bundle(name)
     shipped = bundle.weights.read_bytes()
     settings = {"epochs": 1, **QUICK.get(bundle.name, {})}
     weights = api.train(bundle.name, manifest_of(bundle), tmp_path, variant=variant, settings=settings)

@@ -2,15 +2,19 @@
 
 import json
 import shutil
+import warnings
 from pathlib import Path
 
 import monai.bundle
 import pytest
 
 from common import api
+from common.catalog import find_bundle
 from common.errors import InputError
 from common.study import run_study
-from tests.samples import read_csv
+from common.training.earlier_recipe import earlier_items
+from common.training.settings import binding_settings, differences
+from tests.samples import labelled_set, read_csv
 
 STORED = Path(__file__).parent / "format_1"
 EXPECTED = json.loads((STORED / "expected.json").read_text())
@@ -58,6 +62,24 @@ def test_a_checkpoint_goes_on_as_the_unbroken_run_did(tmp_path):
     assert scores(weights) == pytest.approx(EXPECTED["run"], abs=1e-3)
 
 
+def test_a_checkpoint_goes_on_through_monais_own_command(tmp_path):
+    run, bundle = shutil.copytree(STORED / "interrupted", tmp_path / "run"), find_bundle("anisotropic")
+    options = {"bundle_root": str(bundle.root), "manifest": str(MANIFEST), "output_dir": str(run), "device": "cpu"}
+    monai.bundle.run("training", config_file=bundle.config_files("train"), resume=True, **options, **SETTINGS)
+    assert scores(run / "model.pt") == pytest.approx(EXPECTED["run"], abs=1e-3)
+
+
+def test_weights_keep_their_own_preprocessing_when_fine_tuned_or_joined_with_new_ones(tmp_path):
+    old, settings = STORED / "run/model.pt", {"epochs": 1}
+    tuned = api.train(
+        "anisotropic", labelled_set(tmp_path / "set", "nodule"), tmp_path / "run", weights=old, settings=settings
+    )
+    assert "long_axis_mm" not in api.load("anisotropic", tuned).score(STORED / "cases/0.nii.gz", (0, 0, 0))
+    weights = [old, find_bundle("cnn_elm").weights]
+    row = api.predict("anisotropic,cnn_elm", MANIFEST, tmp_path / "both", weights=weights, explain=True).row(1)
+    assert row["p_malignant_anisotropic"] == pytest.approx(EXPECTED["run"][1], abs=1e-4) and row["long_axis_mm"] > 3
+
+
 def test_a_study_keeps_its_finished_fold_and_finishes_the_other(tmp_path):
     study = shutil.copytree(STORED / "study", tmp_path / "study")
     run_study(MANIFEST, ["anisotropic"], study, folds=2, settings=SETTINGS | {"device": "cpu"})
@@ -81,3 +103,16 @@ def test_a_copied_config_trains(tmp_path):
     weights = api.train(STORED / "bundle", MANIFEST, tmp_path, settings=SETTINGS | {"device": "cpu"})
     assert losses(tmp_path)[:2] == pytest.approx(losses(STORED / "run")[:2], abs=0.01)
     assert api.load("anisotropic", weights).info.record["epochs"] == 12
+
+
+@pytest.mark.parametrize("name", ["dirlean", "anisotropic", "cnn_elm"])
+def test_a_run_of_any_nodule_recipe_finds_its_own_settings_again(name):
+    bundle, stored = find_bundle(name), json.loads((STORED / "recipes.json").read_text())[name]
+    for variant, expected in stored.items():
+        with warnings.catch_warnings(action="ignore"):
+            config, before = (
+                monai.bundle.ConfigParser.load_config_files(bundle.config_files("train", names))
+                for names in (variant, f"labels_only,{variant}")
+            )
+        for found in (config | earlier_items(bundle, config, expected), before | {"variant": expected["variant"]}):
+            assert differences(binding_settings(found), binding_settings(expected)) == [], variant

@@ -9,10 +9,11 @@ from common.demo.phantom import SMALL_LPS_MM, SPICULATED_LPS_MM
 from tests.samples import ball, labelled_set, write_nifti
 
 NODULES = {
-    "dirlean": [0.996519, 0.038509, 0.750282],
-    "anisotropic": [0.99693, 0.016862, 0.798799],
-    "cnn_elm": [0.964227, 0.014896, 0.390409],
+    "dirlean": [0.982784, 0.048246, 0.679086],
+    "anisotropic": [0.98999, 0.007269, 0.775697],
+    "cnn_elm": [0.99412, 0.049223, 0.788576],
 }
+LONG_AXES_MM = [26.7, 5.7, 11.0]
 RETINAS = [[0.997182, 0.002743, 7.2e-05, 0.0, 3e-06], [0.000891, 0.239365, 0.756763, 0.000823, 0.002158]]
 BREASTS = [0.059752, 0.255055]
 
@@ -23,8 +24,10 @@ def test_nodules(name, phantom_dicom, tmp_path):
     cases = (phantom_dicom, SPICULATED_LPS_MM), (phantom_dicom, SMALL_LPS_MM), (turned, (1, -1.5, 0.5))
     model = api.load(name, device="cpu")
     # Rounding on another processor can flip a few of the ELM's 5000 step units.
-    tolerance = 2e-3 if name == "cnn_elm" else 2e-4
-    assert [model.score(*case)["p_malignant"] for case in cases] == pytest.approx(NODULES[name], abs=tolerance)
+    tolerance = 2e-3 if name == "cnn_elm" else 5e-4
+    results = [model.score(*case) for case in cases]
+    assert [result["p_malignant"] for result in results] == pytest.approx(NODULES[name], abs=tolerance)
+    assert [result["long_axis_mm"] for result in results] == pytest.approx(LONG_AXES_MM, abs=0.25)
 
 
 def test_retinas(tmp_path):

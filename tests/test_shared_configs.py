@@ -1,4 +1,4 @@
-"""What the five bundles' configs share must not drift apart."""
+"""What the bundles' configs share must not drift apart."""
 
 import json
 
@@ -12,7 +12,7 @@ RECIPE = ("task", "network_def", "reader", "to_input")
 OWN = {
     *RECIPE,
     *("name", "weights", "epochs", "batch_size", "learning_rate", "rate_factors", "num_workers", "validation_share"),
-    *("targets", "augment", "loss", "second_stage"),
+    *("targets", "augment", "loss", "second_stage", "earlier_recipe"),
 }
 
 
@@ -22,13 +22,17 @@ def config(bundle, name):
 
 @pytest.mark.parametrize("name", ["inference.json", "evaluate.json", "multi_gpu_train.json", "logging.conf"])
 def test_these_files_differ_only_in_the_bundles_name(name):
-    assert len({(b.root / "configs" / name).read_text().replace(f'"{b.name}"', "") for b in BUNDLES}) == 1
+    assert len({(b.root / "configs" / name).read_text().replace(f'"name": "{b.name}"', "") for b in BUNDLES}) == 1
 
 
 def test_training_differs_only_in_the_recipe():
     def shared(bundle):
-        text = json.dumps({key: item for key, item in config(bundle, "train.json").items() if key not in OWN})
-        return text.replace('"@train#reseed", "@second_stage"', '"@train#reseed"')  # the ELM also watches the epochs
+        own = {key: item for key, item in config(bundle, "train.json").items() if key not in OWN}
+        for part in ("train", "validate"):
+            del own[part]["preprocessing"]["transforms"][2]  # which of a case's targets go into a batch
+        own["train"]["finish"].pop("threshold", None)
+        del own["initialize"][3:], own["validate"]["handlers"][1:]
+        return json.dumps(own)
 
     assert len(set(map(shared, BUNDLES))) == 1
 

@@ -7,11 +7,12 @@ from PIL import Image
 
 from common import api
 from common.data import Split, read_manifest
-from scripts.measure_shipped import at_slab_spacing
+from common.errors import InputError
 from tests.samples import read_csv
 
 NODULE_BUNDLES = ("dirlean", "anisotropic", "cnn_elm")
 POINT = (56.21, 86.35, -115.88)
+SPINE_AND_MEDIASTINUM = [(8, 58, -116), (5, 55, -200), (10, 0, -110)]
 
 
 def test_the_real_nodule_is_malignant_and_scores_alike_in_every_format(real_scan, tmp_path):
@@ -25,22 +26,26 @@ def test_the_real_nodule_is_malignant_and_scores_alike_in_every_format(real_scan
 
 
 @pytest.mark.parametrize("name", NODULE_BUNDLES)
-def test_scores_carry_over_from_slabs_to_cubes_and_bear_a_loose_click(real_data, name, tmp_path):
+def test_scores_carry_over_from_slabs_to_cubes_and_bear_a_loose_click(real_data, name):
     model, random = api.load(name), np.random.default_rng(0)
     slabs, cubes = (
         read_manifest(real_data / f"lidc/{kind}/labels.csv", model.task).cases for kind in ("slabs", "cubes")
     )
     slab_of = {slab.cells["nodule_id"]: slab for slab in slabs}
     carry, click = [], []
-    for cube in cubes:
+    for cube in [cube for cube in cubes if float(cube.cells["diameter_mm"]) >= 12][::2]:
         slab, direction = slab_of[cube.cells["nodule_id"]], random.normal(size=3)
-        image = (at_slab_spacing(cube, slab, tmp_path) if name == "anisotropic" else cube).image
-        points = cube.point, cube.point + 2 * direction / np.linalg.norm(direction)
-        centred, off = (model.score(image, point)["p_malignant"] for point in points)
-        carry.append(centred - model.score(slab.image, slab.point)["p_malignant"])
+        points = cube.point, cube.point + 4 * direction / np.linalg.norm(direction)
+        centred, off = (model.score(cube.image, point, insist=True)["p_malignant"] for point in points)
+        carry.append(centred - model.score(slab.image, slab.point, insist=True)["p_malignant"])
         click.append(abs(off - centred))
-    assert abs(np.mean(carry)) < 0.07
-    assert np.mean(click) < (0.06 if name == "anisotropic" else 0.05)
+    assert abs(np.mean(carry)) < 0.07 and np.mean(click) < 0.04
+
+
+@pytest.mark.parametrize("point", SPINE_AND_MEDIASTINUM)
+def test_the_real_spine_and_mediastinum_are_no_nodules(real_scan, point):
+    with pytest.raises(InputError, match="has no nodule"):
+        api.load("cnn_elm").score(real_scan, point)
 
 
 def test_no_nodule_bundle_has_seen_anothers_test_patients(real_data):

@@ -54,6 +54,18 @@ def luna16(
 
 
 @app.command()
+def outlines(
+    manifest: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="Nodules, with a mask column.")],
+    output: Output,
+    scans: Annotated[int, typer.Option(min=1, help="How many of its whole scans give points with no nodule.")] = 20,
+) -> None:
+    """The outliner's manifest: outlined nodules, and points with no nodule in their scans."""
+    from common.training.empty_points import import_outlines
+
+    _write(output, lambda: import_outlines(manifest, scans))
+
+
+@app.command()
 def aptos(folder: Folder, output: Output) -> None:
     """APTOS 2019: train.csv and its images. Repeated images are grouped."""
     from common.data.importers.photographs import import_aptos

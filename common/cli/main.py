@@ -42,7 +42,7 @@ def list_bundles() -> None:
     """Show the bundles, their variants and their folders."""
     for bundle in all_bundles():
         print(f"{bundle.name}\n  {bundle.metadata['description']}")
-        print(f"  variants: {', '.join(bundle.variants)}\n  folder: {bundle.root}")
+        print(f"  variants: {', '.join(bundle.variants) or 'none'}\n  folder: {bundle.root}")
 
 
 def main() -> None:

@@ -15,6 +15,8 @@ Output = Annotated[Path, typer.Option("--output", "-o", help="The folder for the
 Frame = Annotated[str, typer.Option(help="What points are in: lps or ras millimetres, or voxel indices.")]
 Weights = Annotated[list[Path] | None, typer.Option(help="A model.pt to use instead of the shipped one; one a bundle.")]
 OwnWeights = Annotated[Path | None, typer.Option(help="A model.pt to use instead of the shipped one.")]
+Insist = Annotated[bool, typer.Option("--insist", help="Score a point even if it lies in no nodule.")]
+Outliner = Annotated[Path | None, typer.Option(help="An outliner's model.pt to use instead of the shipped one.")]
 Start = Annotated[Path | None, typer.Option("--weights", help="A model.pt to fine-tune.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Go on from where a job in this folder stopped.")]
 Variant = Annotated[str | None, typer.Option(help="A recipe from `screening list`, or several joined by commas.")]

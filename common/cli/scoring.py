@@ -8,7 +8,9 @@ import typer
 from common.cli.options import (
     BundleNames,
     Frame,
+    Insist,
     Labels,
+    Outliner,
     Output,
     Resume,
     Weights,
@@ -24,7 +26,8 @@ def predict(
     source: Annotated[Path, typer.Argument(help="A CT, an image, a folder of images, or a manifest.")],
     output: Output = Path("output"),
     at: Annotated[
-        list[str] | None, typer.Option(metavar="X,Y,Z", help="A nodule's centre, or a Slicer markups file. Repeatable.")
+        list[str] | None,
+        typer.Option(metavar="X,Y,Z", help="A point in a nodule, or a Slicer markups file. Repeatable."),
     ] = None,
     frame: Frame = "lps",
     series: Annotated[str, typer.Option(metavar="UID", help="The series to read, if the folder has several.")] = "",
@@ -34,6 +37,8 @@ def predict(
     min_detection_score: Annotated[
         float, typer.Option(min=0, max=1, help="In a detector's output, skip the boxes with a lower score.")
     ] = 0.5,
+    insist: Insist = False,
+    outliner: Outliner = None,
     resume: Resume = False,
 ) -> None:
     """Score cases, and write predictions.csv and report.html."""
@@ -51,6 +56,8 @@ def predict(
             explain=explain,
             dicom_sr=dicom_sr,
             min_detection_score=min_detection_score,
+            insist=insist,
+            outliner=outliner,
             resume=resume,
         )
     )
@@ -64,13 +71,25 @@ def evaluate(
     frame: Frame = "lps",
     weights: Weights = None,
     allow_seen: Annotated[bool, typer.Option("--allow-seen", help="Accept cases that the weights have seen.")] = False,
+    insist: Insist = False,
+    outliner: Outliner = None,
     resume: Resume = False,
 ) -> None:
     """Score labelled cases, and add metrics with their intervals."""
     from common import api
 
     show_results(
-        api.evaluate(bundle, manifest, output, frame=frame, weights=weights, allow_seen=allow_seen, resume=resume)
+        api.evaluate(
+            bundle,
+            manifest,
+            output,
+            frame=frame,
+            weights=weights,
+            allow_seen=allow_seen,
+            insist=insist,
+            outliner=outliner,
+            resume=resume,
+        )
     )
 
 

@@ -15,7 +15,7 @@ app = typer.Typer()
 
 @app.command()
 def pack(
-    bundles: Annotated[list[str] | None, typer.Argument(help="By default, all five.")] = None,
+    bundles: Annotated[list[str] | None, typer.Argument(help="By default, all.")] = None,
     output: Annotated[Path, typer.Option("--output", "-o", help="The folder for the zips.")] = Path("dist"),
 ) -> None:
     """Write self-contained bundle zips and their checksums, for a release."""
@@ -43,7 +43,7 @@ def export(
 
 @app.command("label-app")
 def label_app(folder: Annotated[Path, typer.Argument(help="The folder for the app.")]) -> None:
-    """Write a MONAI Label app that serves all five bundles."""
+    """Write a MONAI Label app that serves every bundle."""
     from common.integrations.label import write_app
 
     print(f"Wrote {write_app(folder)}. In an environment that has MONAI Label, start it with:")

@@ -31,7 +31,7 @@ def show_results(results: "Results") -> None:
             )
             answer = f"grade {row['prediction']}" if task.graded else row["prediction"]
             print(
-                f"{results.cases[index].name}: {answer} ({scores})"
+                f"{results.cases[index].name}: {answer} ({scores}){_measured(row)}"
                 + (". The models disagree." if row.get("disagree") else "")
             )
     for index, message in sorted(results.messages.items())[:_MAX_LINES]:
@@ -43,6 +43,13 @@ def show_results(results: "Results") -> None:
     print(f"{counts} Threshold {joint_threshold(results.models):.3f}. Report: {results.folder / 'report.html'}")
     if results.messages:
         raise typer.Exit(1)
+
+
+def _measured(row: Mapping[str, Any]) -> str:
+    if "long_axis_mm" not in row:
+        return f". {row['message']}" if "slice" in row and row["message"] else ""
+    kind = row["nodule_type"] + ", calcified" * row["calcified"]
+    return f"; {kind}, {row['long_axis_mm']} x {row['short_axis_mm']} mm" + f", {row['side']} lung" * bool(row["side"])
 
 
 def show_study(summary: Mapping[str, Any] | None, folder: Path) -> None:

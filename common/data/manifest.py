@@ -1,14 +1,15 @@
 """Manifests: one case a row. A bad row becomes a case with a `problem`, so that all can be listed at once."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from common.data.ids import canonical_id, is_rounded
 from common.data.json_lists import MIN_DETECTION_SCORE, read_json_table
+from common.data.ratings import RATING_COLUMNS, highest_rating, parse_ratings
 from common.data.task import Task
 from common.errors import InputError, refuse_all
 from common.io.table import Row, Table, as_typed, parse_number, read_table
@@ -16,7 +17,8 @@ from common.io.table import Row, Table, as_typed, parse_number, read_table
 FRAMES = ("lps", "ras", "voxel")
 POINT_COLUMNS = ("coordX", "coordY", "coordZ")
 GROUP_COLUMNS = ("patient_id", "group_id")
-_KNOWN = ("label", *GROUP_COLUMNS, *POINT_COLUMNS, "series_uid", "split", "malignancy_ratings", "diameter_mm")
+_KNOWN = ["label", *GROUP_COLUMNS, *POINT_COLUMNS, "series_uid", "split", "malignancy_ratings", "diameter_mm"]
+_KNOWN += ["mask", *RATING_COLUMNS.values()]
 _BLANKS = ("", "na", "n/a", "nan", "null", "#n/a")
 
 
@@ -28,6 +30,8 @@ class Case:
         cells: the row as written.
         problem: why it cannot be used. With `skipped`, that is intended, and no error.
         detection_size_mm: the size of the detector's box, if the point is its centre.
+        ratings, other_ratings: each reader's, of malignancy, and by name of the rest.
+        mask: the file that outlines its nodule.
     """
 
     line: int
@@ -41,6 +45,8 @@ class Case:
     detection_size_mm: float | None = None
     problem: str = ""
     skipped: bool = False
+    mask: Path | None = None
+    other_ratings: dict[str, tuple[int, ...]] = field(default_factory=dict)
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -70,7 +76,8 @@ class Case:
     def portable_cells(self) -> dict[str, Any]:
         """The row for a comma-separated manifest in any folder: an absolute path, and no decimal commas."""
         numbers = dict(zip(POINT_COLUMNS, self.point or (), strict=False)) | {"diameter_mm": self.diameter_mm}
-        return self.cells | {"image": str(self.image)} | {name: n for name, n in numbers.items() if n is not None}
+        files = {"image": str(self.image)} | ({"mask": str(self.mask)} if self.mask else {})
+        return self.cells | files | {name: n for name, n in numbers.items() if n is not None}
 
     def request(self) -> dict[str, Any]:
         """The dictionary that a bundle's preprocessing takes."""
@@ -150,7 +157,11 @@ def manifest_from_table(
 
 def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, labelled: bool) -> Case:
     cells = {column: as_typed(cell) for column, cell in row.cells.items()}
-    image = (dataset_dir / Path(cells["image"].replace("\\", "/"))).absolute()
+
+    def file(text: str) -> Path:
+        return (dataset_dir / Path(text.replace("\\", "/"))).absolute()
+
+    image = file(cells["image"])
     if row.skipped:
         return Case(row.line, cells, image, problem=row.problem, skipped=True)
     problems = [row.problem] if row.problem else []
@@ -176,6 +187,11 @@ def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, lab
         problems.append(f"{column}: a spreadsheet has rounded it to {cells[column]}. Restore it, in a text column.")
     if not cells["image"]:
         problems.append("image: it is blank.")
+    other_ratings = {
+        name: parsed(column, partial(parse_ratings, highest=highest_rating(name)))
+        for name, column in RATING_COLUMNS.items()
+        if task.modality == "lung"
+    }
     return Case(
         line=row.line,
         cells=cells,
@@ -183,18 +199,13 @@ def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, lab
         point=tuple(parsed(c, number, optional=False) for c in POINT_COLUMNS) if task.needs_point else None,
         frame=frame,
         label=parsed("label", task.parse_label),
-        ratings=(parsed("malignancy_ratings", _parse_ratings) or ()) if task.modality == "lung" else (),
+        ratings=(parsed("malignancy_ratings", parse_ratings) or ()) if task.modality == "lung" else (),
         diameter_mm=parsed("diameter_mm", number) if task.modality == "lung" else None,
         detection_size_mm=parsed("detection_size_mm", number, optional=False) if is_box else None,
+        mask=parsed("mask", file) if task.modality == "lung" else None,
+        other_ratings={name: ratings for name, ratings in other_ratings.items() if ratings},
         problem=" ".join(problems),
     )
-
-
-def _parse_ratings(text: str) -> tuple[int, ...]:
-    ratings = re.split(r"[\s,;|]+", re.sub(r"\.0+\b", "", text.strip("[] ")))
-    if not all(rating in ("1", "2", "3", "4", "5") for rating in ratings):
-        raise ValueError(f"'{text}' is not a list of ratings from 1 to 5, such as '4 5 3'")
-    return tuple(map(int, ratings))
 
 
 def by_scan(cases: Sequence[Case]) -> list[int]:

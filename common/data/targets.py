@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from common.data.manifest import Case
+from common.data.ratings import as_shares
 
 _SUSPICION_OF_RATING = {1: 0.0, 2: 0.1, 3: 0.5, 4: 0.9, 5: 1.0}
 
@@ -17,10 +18,20 @@ class Targets:
         use_ratings: teach the mean of the readers' suspicion (0, 0.1, 0.5, 0.9 and 1 for ratings 1 to 5). This also
             brings in rated nodules that have no label. A label that contradicts the ratings, say from pathology, wins.
         uncertain_is_malignant: an unlabelled nodule whose mean rating is 3 counts as malignant.
+        use_outlines: also teach each nodule's mask and its other ratings, where the manifest has them. A nodule then
+            counts for more, the more readers rated it.
     """
 
     use_ratings: bool = False
     uncertain_is_malignant: bool = False
+    use_outlines: bool = False
+
+    def extras(self, case: Case) -> dict[str, np.ndarray]:
+        """Its `ratings` from 0 to 1, NaN where there are none, and its `weight` in the loss."""
+        if not self.use_outlines:
+            return {}
+        weight = np.sqrt(min(len(case.ratings), 4) / 4) if case.ratings else 1
+        return {"ratings": as_shares(case.other_ratings), "weight": np.array(weight, np.float32)}
 
     def label(self, case: Case) -> int | None:
         uncertain = case.label is None and bool(case.ratings) and np.mean(case.ratings) == 3

@@ -1,13 +1,14 @@
 """What every finding has, whatever its modality."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from pydicom.dataset import Dataset
 
+from common.data.task import Task
 from common.errors import InputError
 from common.exams.drawing import as_rgb, fitted
 from common.exams.exam import Exam
@@ -52,6 +53,7 @@ class Finding:
     HEAT_PER_LOCATION: ClassVar[bool] = False
     CAPTION: ClassVar[str] = ""
     WIDE_PICTURE: ClassVar[bool] = False
+    COLUMNS: ClassVar[tuple[str, ...]] = ()  # what `cells` can hold
 
     exam: Exam
     pixels: np.ndarray
@@ -66,6 +68,20 @@ class Finding:
         """List the hashes by which weights remember it, whatever its file's format."""
         return [pixel_hash(self.pixels)]
 
+    def scored(self, task: Task, probabilities: np.ndarray) -> Self:
+        return replace(self, probabilities=probabilities)
+
+    def cells(self) -> dict[str, Any]:
+        """What a table says of it besides its scores."""
+        return {}
+
+    @property
+    def has_mask(self) -> bool:
+        return False
+
+    def write_mask(self, path: Path) -> None:
+        raise NotImplementedError
+
     def picture(self) -> np.ndarray:
         """Draw the finding for a report, as RGB from 0 to 1.
 
@@ -73,7 +89,7 @@ class Finding:
         """
         return as_rgb(fitted(np.full((1, 4), 0.5, np.float32)))
 
-    def locate_heat(self, cam: np.ndarray, input_to_offset_mm: np.ndarray | None) -> np.ndarray:
+    def locate_heat(self, cam: np.ndarray, input_to_lps: np.ndarray | None) -> np.ndarray:
         """Move a map over a network's input onto this finding's own image. It is 0 where the network is blind."""
         raise InputError("Heatmaps need one of this package's readers, which know where the input lies in the image.")
 

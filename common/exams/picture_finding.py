@@ -41,7 +41,7 @@ class PictureFinding(Finding):
         views = [pixels] if self.heat is None else [pixels, overlay(pixels, self.heat)]
         return np.hstack([as_rgb(fitted(view)) for view in views])
 
-    def locate_heat(self, cam: np.ndarray, input_to_offset_mm: np.ndarray | None) -> np.ndarray:
+    def locate_heat(self, cam: np.ndarray, input_to_lps: np.ndarray | None) -> np.ndarray:
         box, heat = self.placement.box, np.zeros(self.placement.pixels.shape[:2], np.float32)
         heat[box] = cv2.resize(cam[:, ::-1] if self.placement.mirrored else cam, heat[box].shape[::-1])
         return heat * self.placement.pixels.any(axis=2)

@@ -27,13 +27,18 @@ def pack(bundles: Sequence[Bundle], output: Path) -> list[Path]:
     return [*written, sums]
 
 
-def _zip(bundle: Bundle, output: Path) -> Path:
+def _own_files(bundle: Bundle) -> dict[str, bytes]:
+    """Only these, so that a run or patient data left in the bundle's folder is never published."""
     read_record(bundle.weights)
-    metadata = bundle.metadata
-    # Only these, so that a run or patient data left in the bundle's folder is never published.
     own = [bundle.root / "LICENSE", bundle.weights, bundle.weights.with_suffix(".json")]
     own += [*files_under(bundle.root / "configs"), *files_under(bundle.root / "docs")]
-    contents = {path.relative_to(bundle.root).as_posix(): path.read_bytes() for path in own}
+    return {path.relative_to(bundle.root).as_posix(): path.read_bytes() for path in own}
+
+
+def _zip(bundle: Bundle, output: Path) -> Path:
+    metadata, contents = bundle.metadata, _own_files(bundle)
+    for helper in bundle.helpers:
+        contents |= {f"common/bundles/{helper.root.name}/{name}": file for name, file in _own_files(helper).items()}
     for path in files_under(_PACKAGE):
         inside = path.relative_to(_PACKAGE)
         if inside.parts[0] not in _NOT_NEEDED_BY_CONFIGS and path.suffix in (".py", ".j2"):

@@ -1,11 +1,12 @@
-"""The five papers' networks. They need only torch and MONAI."""
+"""The five papers' networks, and the one that outlines nodules. They need only torch and MONAI."""
 
 from common.networks.anisotropic import AnisotropicNet
 from common.networks.attention_memory_net import AttentionMemoryNet, AttentionMemoryResNet
 from common.networks.classifier import Classifier
-from common.networks.cnn_elm import CnnElm, LeNetTrunk
+from common.networks.cnn_elm import CnnElm, LeNetTrunk, OutlinedTrunk
 from common.networks.dirlean import Dirlean
 from common.networks.fusion_resnet import FusionResNet
+from common.networks.outline_net import OutlineNet
 
 __all__ = [
     "AnisotropicNet",
@@ -16,4 +17,6 @@ __all__ = [
     "Dirlean",
     "FusionResNet",
     "LeNetTrunk",
+    "OutlineNet",
+    "OutlinedTrunk",
 ]

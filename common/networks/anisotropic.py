@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from common.networks.layers.anisotropic_conv import AnisotropicConv, conv_unit
 from common.networks.layers.crop_nonlocal_pool import CropNonLocalPool
+from common.networks.layers.outline_head import OutlineHead
 
 
 class AnisotropicNet(nn.Module):
@@ -20,6 +21,7 @@ class AnisotropicNet(nn.Module):
     Args:
         anisotropic: factorised kernels; otherwise full 3D ones (ablation A).
         crop_nonlocal: crop/non-local pooling; otherwise max pooling (ablations A and B).
+        outline_head: add an `OutlineHead`, which needs the input's distance channels.
 
     Example:
         >>> AnisotropicNet()(torch.rand(2, 1, 6, 32, 32)).shape
@@ -33,6 +35,7 @@ class AnisotropicNet(nn.Module):
         widths: Sequence[int] = (24, 48, 96),
         anisotropic: bool = True,
         crop_nonlocal: bool = True,
+        outline_head: bool = False,
     ) -> None:
         super().__init__()
 
@@ -49,9 +52,18 @@ class AnisotropicNet(nn.Module):
             channels = width
         self.features = nn.Sequential(*layers)
         self.head = nn.Linear(channels, num_classes)
+        self.extra = OutlineHead(widths[0], channels, channels) if outline_head else None
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.head(self.features(x.to(memory_format=torch.channels_last_3d)).mean((2, 3, 4)))
+        maps = early = x.to(memory_format=torch.channels_last_3d)
+        for position, layer in enumerate(self.features):
+            maps = layer(maps)
+            if position == 3:
+                early = maps
+        features = maps.mean((2, 3, 4))
+        if self.extra is not None:
+            features = self.extra(x, early, maps, features)
+        return self.head(features)
 
     def heat_layer(self) -> nn.Module:
         return self.features[3]

@@ -4,12 +4,13 @@ import torch
 from torch import Tensor, nn
 
 from common.networks.layers.elm import ELM
+from common.networks.layers.outline_head import OutlineHead
 
 
 class LeNetTrunk(nn.Sequential):
     """Extracts features from one axial plane.
 
-    (N, 1, 64, 64) to (N, out_features): 32 kernels of 3x3 at stride 2, then convolutions and 2x2 max pools.
+    (N, in_channels, 64, 64) to (N, out_features): 32 kernels of 3x3 at stride 2, then convolutions and 2x2 max pools.
 
     Args:
         depth: 3x3 convolutions before each of the three pools.
@@ -20,9 +21,16 @@ class LeNetTrunk(nn.Sequential):
         torch.Size([2, 128])
     """
 
-    def __init__(self, out_features: int = 2048, depth: int = 1, batch_norm: bool = False, dropout: float = 0) -> None:
+    def __init__(
+        self,
+        out_features: int = 2048,
+        depth: int = 1,
+        batch_norm: bool = False,
+        dropout: float = 0,
+        in_channels: int = 1,
+    ) -> None:
         layers: list[nn.Module] = []
-        channels = 1
+        channels = in_channels
         for width in (32, 64, 128):
             for _ in range(depth):
                 layers.append(nn.Conv2d(channels, width, 3, 1 if layers else 2, 1, bias=not batch_norm))
@@ -33,10 +41,35 @@ class LeNetTrunk(nn.Sequential):
         super().__init__(*layers, nn.Flatten(), nn.Dropout(dropout), nn.Linear(channels * 16, out_features), nn.ReLU())
 
 
+class OutlinedTrunk(nn.Module):
+    """A `LeNetTrunk`, whose arguments it takes, with an `OutlineHead`. Its input has the two distance channels.
+
+    Example:
+        >>> OutlinedTrunk(128)(torch.rand(2, 3, 64, 64)).shape
+        torch.Size([2, 128])
+    """
+
+    def __init__(self, out_features: int = 2048, depth: int = 1, batch_norm: bool = False, dropout: float = 0) -> None:
+        super().__init__()
+        self.layers = layers = LeNetTrunk(out_features, depth, batch_norm, dropout, in_channels=3)
+        _, self.second_pool, self.last_pool = (i for i, layer in enumerate(layers) if isinstance(layer, nn.MaxPool2d))
+        self.extra = OutlineHead(64, 128, out_features)
+
+    def forward(self, x: Tensor) -> Tensor:
+        maps = early = late = x
+        for position, layer in enumerate(self.layers):
+            if position == self.second_pool:
+                early = maps
+            elif position == self.last_pool:
+                late = maps
+            maps = layer(maps)
+        return self.extra(x[:, :, None], early[:, :, None], late[:, :, None], maps)
+
+
 class CnnElm(nn.Module):
     """Classifies a nodule's axial plane with a CNN and an extreme learning machine.
 
-    (N, 1, H, W) to logits: from the ordinary head while training or before the ELM is fitted, else from the ELM.
+    (N, C, H, W) to logits: from the ordinary head while training or before the ELM is fitted, else from the ELM.
 
     Args:
         trunk: any module that gives (N, features).
@@ -68,7 +101,9 @@ class CnnElm(nn.Module):
         return torch.where(self.elm.fits > 0, self.elm(features), self.head(features))
 
     def heat_layer(self) -> nn.Module:
-        """The last activation before LeNet's final pool, or another trunk's last convolution."""
+        """The last activation that all of LeNet's result rests on, or another trunk's last convolution."""
+        if isinstance(self.trunk, OutlinedTrunk):
+            return self.trunk.layers[self.trunk.second_pool - 1]
         if isinstance(self.trunk, LeNetTrunk):
             return self.trunk[-6]
         return [module for module in self.trunk.modules() if isinstance(module, nn.Conv2d)][-1]

@@ -7,6 +7,7 @@ from common.networks.layers.angular import AngularLinear
 from common.networks.layers.anisotropic_conv import conv_unit
 from common.networks.layers.dirl import DIRLBlock
 from common.networks.layers.lea import LEA
+from common.networks.layers.outline_head import OutlineHead
 
 STAGE_WIDTHS = ((4,), (8, 16), (24, 32, 64, 128), (256,))
 WIDE_STAGE_WIDTHS = ((16,), (20, 24), (28, 32, 64, 128), (256,))
@@ -49,6 +50,12 @@ def _start_near_identity(block: DIRLBlock) -> None:
         weight[outputs, outputs % weight.shape[1]] += 1
 
 
+def _at_usual_scale(x: Tensor, usual_cm: float = 1.9) -> Tensor:
+    """Shrink a widened view's distance channels. Otherwise one mass in a batch upsets every batch norm's statistics."""
+    factor = usual_cm / x[:, -2:-1, :1, :1, :1].clamp_min(usual_cm)
+    return torch.cat([x[:, :-2], x[:, -2:] * factor], 1)
+
+
 class Dirlean(nn.Module):
     """Classifies a nodule with dense inverted residual blocks and latent equilibrium attention.
 
@@ -63,6 +70,7 @@ class Dirlean(nn.Module):
         smooth: average within slices before each halving, and end with average pooling in place of max pooling,
             so that the score depends less on exactly where the click falls.
         fast: the folded, channels-last form. It has the literal form's weights and results.
+        outline_head: add an `OutlineHead`, which needs the input's distance channels.
 
     Example:
         >>> Dirlean(wide_stem=True)(torch.rand(2, 1, 7, 32, 32)).shape
@@ -79,6 +87,7 @@ class Dirlean(nn.Module):
         wide_stem: bool = False,
         smooth: bool = False,
         fast: bool = True,
+        outline_head: bool = False,
     ) -> None:
         super().__init__()
         self.channels_last = fast and wide_stem  # the narrow stem's batch norm is faster without
@@ -105,12 +114,22 @@ class Dirlean(nn.Module):
         self.norm = nn.BatchNorm1d(channels)  # maxima are all positive, and the angular layer has no bias
         nn.init.constant_(self.norm.weight, 0.1)
         self.head = AngularLinear(channels, num_classes)
+        self.extra = OutlineHead(stages[0][0], channels, channels) if outline_head else None
+        if self.extra is not None:  # so that it is heard beside 256 features that start out as noise
+            self.extra.added.weight.data *= 4
 
     def forward(self, x: Tensor) -> Tensor:
         if self.channels_last:
             x = x.to(memory_format=torch.channels_last_3d)
-        features = self.features(x)
-        return self.head(self.norm(features.mean((2, 3, 4)) if self.smooth else features.amax((2, 3, 4))))
+        maps = early = x if self.extra is None else _at_usual_scale(x)
+        for position, layer in enumerate(self.features):
+            maps = layer(maps)
+            if position == 0:
+                early = maps
+        features = maps.mean((2, 3, 4)) if self.smooth else maps.amax((2, 3, 4))
+        if self.extra is not None:
+            features = self.extra(x, early, maps, features)
+        return self.head(self.norm(features))
 
     def heat_layer(self) -> nn.Module:
         return self.features[0]

@@ -1,4 +1,4 @@
-"""The files that each case can get besides its row: a heatmap, and a DICOM structured report."""
+"""The files that each case can get besides its row: a mask, a heatmap, and a DICOM structured report."""
 
 from collections.abc import Collection, Sequence
 
@@ -24,6 +24,10 @@ def write_attachments(
 ) -> tuple[dict[str, str], str]:
     """Write a finding's files of these kinds. Returns their paths within `folder`, and why any is missing."""
     files = {}
+    if "mask" in kinds and finding.has_mask:
+        files["mask"] = f"mask/{stem}.nii.gz"
+        with folder.writing(files["mask"]) as path:
+            finding.write_mask(path)
     if "heatmap" in kinds:
         files["heatmap"] = f"heatmap/{stem}{finding.HEATMAP_SUFFIX}"
         with folder.writing(files["heatmap"]) as path:
@@ -41,7 +45,7 @@ def write_attachments(
     return files, ""
 
 
-def attachments_in(folder: OutputFolder, kinds: Collection[str] = ("heatmap", "dicom_sr")) -> list[str]:
+def attachments_in(folder: OutputFolder, kinds: Collection[str] = ("mask", "heatmap", "dicom_sr")) -> list[str]:
     """List the files in `folder` that are named as attachments of these kinds are."""
     return [f"{kind}/{path.name}" for kind in kinds for path in folder.path.glob(f"{kind}/{ATTACHMENT_PATTERN}")]
 

@@ -25,6 +25,17 @@ def _own(value: str, meaning: str) -> hd.sr.CodedConcept:
     return hd.sr.CodedConcept(value.upper(), SCHEME, meaning[:64])
 
 
+_MM = codes.UCUM.Millimeter
+_MEASURED = {
+    "long_axis_mm": (codes.SCT.LongAxis, _MM),
+    "short_axis_mm": (codes.SCT.ShortAxis, _MM),
+    "volume_mm3": (codes.SCT.Volume, codes.UCUM.CubicMillimeter),
+    "solid_part_mm": (_own("solid_part_mm", "Long axis of the solid part"), _MM),
+    "spiculation": (_own("spiculation", "Spiculation score, for ranking only"), codes.UCUM.NoUnits),
+    "p_nodule": (_own("p_nodule", "Probability that there is a nodule"), codes.UCUM.NoUnits),
+}
+
+
 def structured_report(finding: Finding, task: Task, models: Sequence[ModelInfo]) -> bytes:
     """Return a scored finding's report as a DICOM file. Raises InputError if its source cannot have one."""
     assert finding.probabilities is not None
@@ -36,6 +47,7 @@ def structured_report(finding: Finding, task: Task, models: Sequence[ModelInfo])
         try:
             image = hd.sr.SourceImageForMeasurement(source.SOPClassUID, source.SOPInstanceUID, frames)
             content = _findings(task, models, finding.probabilities, image)
+            _describe(content, task, finding.cells(), image)
             _document(source, _group(region, source, frames, content), region).save_as(file)
         except (ValueError, TypeError, AttributeError) as error:
             raise InputError(f"its header breaks a rule of DICOM ({type(error).__name__}).") from error
@@ -73,6 +85,7 @@ def _findings(task: Task, models: Sequence[ModelInfo], probabilities: np.ndarray
             "For research only. Not a medical device.",
             *dict.fromkeys(model.record["score_meaning"] for model in models),
             *(f"{model.name} weights {model.record['weights_hash']}" for model in models),
+            *{f"outlines by weights {model.outliner}" for model in models if model.outliner},
         ],
     )
     finding = _own(
@@ -87,6 +100,21 @@ def _findings(task: Task, models: Sequence[ModelInfo], probabilities: np.ndarray
         ],
         "qualitative_evaluations": [hd.sr.QualitativeEvaluation(_own("prediction", "Predicted class"), finding)],
     }
+
+
+def _describe(content: dict[str, Any], task: Task, cells: dict[str, Any], image: Any) -> None:
+    """Add a nodule's measurements, type and side."""
+    for column, (name, unit) in _MEASURED.items():
+        if cells.get(column) is not None and column != task.score_column:
+            content["measurements"].append(hd.sr.Measurement(name, cells[column], unit, referenced_images=[image]))
+    if "nodule_type" in cells:
+        kind, calcified = cells["nodule_type"], codes.SCT.Yes if cells["calcified"] else codes.SCT.No
+        content["qualitative_evaluations"] += [
+            hd.sr.QualitativeEvaluation(_own("nodule_type", "Nodule type"), _own(kind, kind.capitalize())),
+            hd.sr.QualitativeEvaluation(_own("calcified", "Calcified in a benign pattern"), calcified),
+        ]
+        side = {"left": codes.SCT.Left, "right": codes.SCT.Right}.get(cells["side"])
+        content["finding_sites"] = [hd.sr.FindingSite(codes.SCT.Lung, laterality=side)]
 
 
 def _document(source: Dataset, group: Any, region: Region) -> Dataset:

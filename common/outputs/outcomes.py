@@ -11,6 +11,8 @@ from common.data.task import Task
 from common.outputs.predictions import result_cells
 from common.weights.record import ModelInfo
 
+_INSISTED = "The point lies in no nodule that was found. It was scored as you insisted, so the score may mean nothing."
+
 
 @dataclass
 class Outcomes:
@@ -19,6 +21,7 @@ class Outcomes:
     Attributes:
         probabilities: (models, classes) for each scored case.
         messages: what went wrong. A case that lacks only an attachment has both a score and a message.
+        described: each scored case's cells in `describing`, such as a nodule's measurements.
         files: each scored case's `attachments` by kind, as paths within the output folder.
         summary: the content of metrics.json, once an evaluation has ended.
     """
@@ -30,6 +33,8 @@ class Outcomes:
     def __post_init__(self) -> None:
         self.probabilities: dict[int, np.ndarray] = {}
         self.messages: dict[int, str] = {}
+        self.describing: Sequence[str] = ()
+        self.described: dict[int, dict[str, Any]] = {}
         self.attachments: Sequence[str] = ()
         self.files: dict[int, dict[str, str]] = {}
         self.summary: dict[str, Any] | None = None
@@ -53,5 +58,7 @@ class Outcomes:
             return {"status": "skipped", "message": self.cases[index].problem}
         if index not in self.probabilities:
             return {"status": "error", "message": self.messages[index]}
-        cells = result_cells(self.task, self.models, self.probabilities[index])
-        return {"status": "ok", "message": self.messages.get(index, ""), **cells, **self.files.get(index, {})}
+        cells = self.described.get(index, {}) | result_cells(self.task, self.models, self.probabilities[index])
+        insisted = "slice" in cells and "long_axis_mm" not in cells and self.task.score_column != "p_nodule"
+        message = self.messages.get(index, _INSISTED if insisted else "")
+        return {"status": "ok", "message": message, **cells, **self.files.get(index, {})}

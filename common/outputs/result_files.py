@@ -28,7 +28,9 @@ def write_tables(
         pictures: gives the data URIs of the cases that the report shows.
         seen: the cases that the weights have seen.
     """
-    columns = [*result_columns(outcomes.task, outcomes.models), *outcomes.attachments]
+    columns = [
+        *dict.fromkeys([*result_columns(outcomes.task, outcomes.models), *outcomes.describing, *outcomes.attachments])
+    ]
     write_predictions(folder, outcomes.manifest, columns, map(outcomes.row, range(len(outcomes.cases))))
     notes, plots = list(notes), dict[str, bytes]()
     if evaluate:

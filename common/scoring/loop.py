@@ -7,6 +7,7 @@ from typing import Any
 from ignite.engine import Engine, Events
 from torch.utils.data import IterableDataset
 
+from common.exams.lung.reading import held_out_request
 from common.networks.classifier import Classifier
 from common.scoring.cases import attempt_each, full_precision, problem_from
 from common.scoring.model import Model
@@ -34,7 +35,10 @@ class PendingCases(IterableDataset):
             yield from attempt_each(self.results.cases, self.results.begin(), self._batch, self.results.fail, "Scoring")
 
     def _batch(self, index: int) -> dict[str, Any]:
-        prepared = prepare(self.results.task, self.pipelines, self.results.cases[index].request())
+        results, case = self.results, self.results.cases[index]
+        held_out = results.evaluate and not results.allow_seen and case.label is not None
+        request = held_out_request(case, *self.pipelines) if held_out else case.request()
+        prepared = prepare(results.task, self.pipelines, ({"placement": "insist"} if results.insist else {}) | request)
         return {"image": prepared.inputs[0], "index": index, "prepared": prepared}
 
 

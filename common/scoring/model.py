@@ -33,23 +33,34 @@ class Model:
     postprocessing: Callable[..., Any] | None
 
     def score(
-        self, image: Any, at: Point | None = None, frame: str = "lps", series_uid: str = "", index_to_lps: Any = None
+        self,
+        image: Any,
+        at: Point | None = None,
+        frame: str = "lps",
+        series_uid: str = "",
+        index_to_lps: Any = None,
+        insist: bool = False,
     ) -> dict[str, Any]:
         """Score one case, and return its result columns. A case that cannot be scored raises InputError.
 
         Args:
             image: a path, an `Exam` of one image, a SimpleITK image, a MetaTensor or a NumPy array.
-            at: for a CT, the nodule's centre, in `frame`: "lps" or "ras" millimetres, or "voxel" indices.
+            at: for a CT, a point in the nodule, in `frame`: "lps" or "ras" millimetres, or "voxel" indices.
             index_to_lps: for a CT given as an (i, j, k) array, the 4x4 matrix from an index to LPS millimetres.
+            insist: score a point that lies in no nodule where it is.
 
         Example:
             >>> from common import api
             >>> api.load("dirlean").score("scan", at=(52, 14, -96))["prediction"]
             'malignant'
         """
-        finding = self.find(image, at, frame, series_uid, index_to_lps)
+        return self.cells(self.find(image, at, frame, series_uid, index_to_lps, insist=insist))
+
+    def cells(self, finding: Finding) -> dict[str, Any]:
+        """Return the result columns of what `find` gave."""
         assert finding.probabilities is not None
-        return result_cells(self.task, [self.info], finding.probabilities)
+        scores = result_cells(self.task, [self.info], finding.probabilities)
+        return scores | {name: cell for name, cell in finding.cells().items() if name not in scores}
 
     def find(
         self,
@@ -59,6 +70,7 @@ class Model:
         series_uid: str = "",
         index_to_lps: Any = None,
         explain: bool = False,
+        insist: bool = False,
     ) -> Finding:
         """Score one case as `score` does, and return it as a finding. With `explain`, that has its Grad-CAM.
 
@@ -69,7 +81,8 @@ class Model:
             ('SYNTHETIC', (1, 2))
         """
         with plain_errors(), full_precision():
-            prepared = self.prepare(self._request(image, at, frame, series_uid) | {"index_to_lps": index_to_lps})
+            options = {"index_to_lps": index_to_lps} | ({"placement": "insist"} if insist else {})
+            prepared = self.prepare(self._request(image, at, frame, series_uid) | options)
             finding = prepared.scored(self.task, [self.infer(prepared.inputs[0])])
             return replace(finding, heat=prepared.heat(self.task, [self.network])) if explain else finding
 

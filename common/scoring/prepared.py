@@ -1,7 +1,7 @@
 """From a case to each network's input, and from the networks' answers to a scored finding."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from common.errors import InputError
 from common.exams import Finding, finding_from
 from common.networks.classifier import Classifier
 from common.scoring.grad_cam import grad_cam
+from common.transforms.lung.grids import offset_to_lps
 from common.transforms.pipeline import Data, Pipeline
 
 
@@ -20,7 +21,7 @@ class Prepared:
     """A finding that has no score yet, with each network's (1, channels, ...) input for it.
 
     Attributes:
-        grids: for a nodule, each input's 4x4 matrix from an index to millimetres from the point.
+        grids: for a nodule, each input's 4x4 matrix from an index to LPS millimetres.
     """
 
     finding: Finding
@@ -38,7 +39,7 @@ class Prepared:
                 f"The config's postprocessing gave {probabilities[0][:9].round(3).tolist()}; expected a probability "
                 f"for each of {len(task.classes)} classes. End it with a softmax."
             )
-        return replace(self.finding, probabilities=probabilities)
+        return self.finding.scored(task, probabilities)
 
     def heat(self, task: Task, networks: Sequence[Classifier]) -> np.ndarray:
         """Sum the networks' Grad-CAM maps on the finding's own image, and scale the peak to 1."""
@@ -52,14 +53,20 @@ class Prepared:
 
 
 def prepare(task: Task, pipelines: Sequence[Pipeline], request: Mapping[str, Any]) -> Prepared:
-    """Run each pipeline on one case. Those that read alike share one reading, and the first gives the finding."""
+    """Run each pipeline on one case. Those that read alike share a reading, and one that outlines gives the finding."""
     read: dict[str, Data] = {}
     for pipeline in pipelines:
         if pipeline.reading_key not in read:
             read[pipeline.reading_key] = pipeline.read(request)
     converted = [pipeline.convert(read[pipeline.reading_key]) for pipeline in pipelines]
     return Prepared(
-        finding_from(task.modality, read[pipelines[0].reading_key]),
+        finding_from(task.modality, max(read.values(), key=lambda data: "p_nodule" in data)),
         [torch.as_tensor(np.asarray(data["image"]))[None] for data in converted],
-        [data.get("input_to_offset_mm") for data in converted],
+        [_input_to_lps(data) for data in converted],
     )
+
+
+def _input_to_lps(data: Data) -> np.ndarray | None:
+    if "input_to_offset_mm" not in data:
+        return None
+    return offset_to_lps(data["point_lps_mm"]) @ data["input_to_offset_mm"]

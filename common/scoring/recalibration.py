@@ -12,6 +12,7 @@ from common import __version__
 from common.data.manifest import Case, Manifest
 from common.data.task import Task
 from common.errors import InputError, refuse_all
+from common.exams.lung.reading import held_out_request
 from common.io.output_folder import OutputFolder
 from common.metrics.calibration import balanced_threshold, fit_calibration, positives_needed, threshold_for
 from common.metrics.summary import summarise
@@ -101,7 +102,7 @@ def _score(model: Model, manifest: Manifest) -> tuple[list[Case], torch.Tensor, 
     def score(case: Case) -> None:
         if case.label is None:
             return
-        prepared = model.prepare(case.request())
+        prepared = model.prepare(held_out_request(case, model.pipeline, placement="centre if found"))
         pixels, *_ = hashes = [*prepared.finding.hashes(), file_hash(case)]
         if seen.split_of(case, hashes):
             advice = "" if seen.split_of(hashes=hashes) else f" {SAME_IDS}"

@@ -12,7 +12,7 @@ import numpy as np
 from common import __version__
 from common.data.manifest import by_scan
 from common.errors import InputError, refuse_all
-from common.exams import Finding
+from common.exams import FINDING_OF, Finding
 from common.exams.drawing import jpeg_uri
 from common.io.files import change_stamp, short_hash
 from common.io.output_folder import OutputFolder
@@ -34,6 +34,7 @@ class Results(Outcomes):
         resume: keep the cases that an earlier job finished here with the same weights and unchanged files.
         notes: sentences for the top of the report.
         explain, dicom_sr: write a heatmap, or a DICOM structured report, for each case.
+        insist: score a point that lies in no nodule where it is.
     """
 
     output_dir: str | Path
@@ -43,13 +44,16 @@ class Results(Outcomes):
     notes: Sequence[str] = ()
     explain: bool = False
     dicom_sr: bool = False
+    insist: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for flag in ("evaluate", "allow_seen", "resume", "explain", "dicom_sr"):
+        for flag in ("evaluate", "allow_seen", "resume", "explain", "dicom_sr", "insist"):
             if not isinstance(getattr(self, flag), bool):
                 raise InputError(f"{flag} must be True or False, got {getattr(self, flag)!r}.")
-        self.attachments = ["heatmap"] * self.explain + ["dicom_sr"] * self.dicom_sr
+        outlines = any(model.outliner for model in self.models)
+        self.describing = FINDING_OF[self.task.modality].COLUMNS if outlines else ()
+        self.attachments = ["mask"] * outlines + ["heatmap"] * self.explain + ["dicom_sr"] * self.dicom_sr
         self.output = OutputFolder(self.output_dir)
         self.folder = self.output.path
         self._journal = Journal(self.folder / ".progress.jsonl")
@@ -91,6 +95,7 @@ class Results(Outcomes):
             entry = finished.get(self._key(index)) if finished and not self.cases[index].problem else None
             if entry and all((self.folder / name).is_file() for name in entry["files"].values()):
                 self.probabilities[index], self.files[index] = np.array(entry["probabilities"]), entry["files"]
+                self.described[index] = entry["cells"]
                 self._leaks.check_pixels(index, entry["pixels"])
             elif not self.cases[index].skipped:
                 pending.append(index)
@@ -101,8 +106,9 @@ class Results(Outcomes):
     def _key(self, index: int) -> str:
         """Hash all that decides a case's outcome."""
         if index not in self._keys:
-            case, weights = self.cases[index], [model.record["weights_hash"] for model in self.models]
-            options = self.evaluate, self.allow_seen, self.attachments, case.line if self.attachments else 0
+            case, weights = self.cases[index], [(m.record["weights_hash"], m.outliner) for m in self.models]
+            line = case.line if self.explain or self.dicom_sr else 0
+            options = self.evaluate, self.allow_seen, self.insist, self.attachments, line
             self._keys[index] = short_hash(
                 __version__, weights, case.request(), self._stamp(case.image), options, case.label
             )
@@ -118,7 +124,12 @@ class Results(Outcomes):
         self._leaks.check_pixels(index, pixels)
         stem = f"row{self.cases[index].line}_{self._key(index)[:8]}"
         files, problem = write_attachments(self.output, stem, self.attachments, finding, self.task, self.models)
-        entry = {"key": self._key(index), "probabilities": finding.probabilities.tolist(), "pixels": pixels}
+        entry: dict[str, Any] = {
+            "key": self._key(index),
+            "probabilities": finding.probabilities.tolist(),
+            "pixels": pixels,
+        }
+        entry["cells"] = self.described[index] = finding.cells()
         self._journal.append(entry | {"files": files, "complete": not problem, "picture": jpeg_uri(finding.picture())})
         self.probabilities[index], self.files[index] = finding.probabilities, files
         if problem:
@@ -131,6 +142,11 @@ class Results(Outcomes):
             notes, seen = list(self.notes), self._leaks.rows
             if seen and self.allow_seen:
                 notes.append(f"In {len(seen)} rows, {SEEN}. The metrics are better than they would be on new patients.")
+            if self.describing and (unaided := sum(not self.described[index] for index in self.probabilities)):
+                notes.append(
+                    f"The outliner has learnt from the patients of {unaided} rows. So that it adds nothing to the "
+                    "metrics, those were scored at the given point, and have no measurements."
+                )
             write_tables(self.output, self, self._pictures, self.evaluate, notes, seen).write(self.output)
             remove_other_attachments(self.output, [name for own in self.files.values() for name in own.values()])
             if not self.messages:

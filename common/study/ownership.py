@@ -51,6 +51,14 @@ def check_folder(folder: OutputFolder) -> dict[str, Any] | None:
     return content
 
 
+def known_settings(study: Mapping[str, Any] | None, name: str, runs: Path) -> dict[str, Any]:
+    """Return the settings that a study has for this model, if any. In format 1, only its runs hold them."""
+    known = study["models"].get(name) if study else None
+    if isinstance(known, str):
+        return next(map(read_json, sorted(runs.glob("fold*/settings.json"))), {})
+    return known["settings"] if known else {}
+
+
 def join_study(folder: OutputFolder, folds: str, models: Mapping[str, Definition]) -> None:
     """Start a study with these folds, or add these models to the one that is there if they agree with it."""
     with folder.claim(wait=True):

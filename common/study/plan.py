@@ -14,8 +14,9 @@ from common.data.task import Task
 from common.errors import InputError
 from common.io.files import short_hash
 from common.io.output_folder import OutputFolder
-from common.study.ownership import Definition, check_folder, join_study
+from common.study.ownership import Definition, check_folder, join_study, known_settings
 from common.training.cohort import Cohort
+from common.training.earlier_recipe import earlier_items
 from common.training.settings import binding_settings
 
 _DECIDED_BY_THE_STUDY = ("folds", "fold", "score_test", "resume", "output_dir", "manifest", "variant")
@@ -23,16 +24,29 @@ _DECIDED_BY_THE_STUDY = ("folds", "fold", "score_test", "resume", "output_dir", 
 
 @dataclass(frozen=True)
 class Contender:
-    """A bundle's recipe, with the cases that it can learn from."""
+    """A bundle's recipe, with the cases that it can learn from.
+
+    Attributes:
+        earlier: the config items that keep it to an earlier default recipe, if the study began under that.
+    """
 
     bundle: Bundle
     variant: str | None
     cohort: Cohort
     settings: dict[str, Any]
+    earlier: dict[str, Any]
 
     @property
     def name(self) -> str:
-        return f"{self.bundle.name}:{self.variant}" if self.variant else self.bundle.name
+        return _name(self.bundle, self.variant)
+
+
+def _name(bundle: Bundle, variant: str | None) -> str:
+    return f"{bundle.name}:{variant}" if variant else bundle.name
+
+
+def _runs_of(folder: Path, name: str) -> Path:
+    return folder / "runs" / re.sub("[:,]", "-", name)
 
 
 @dataclass(frozen=True)
@@ -61,14 +75,14 @@ class Plan:
         return [c for c in self.table.cases if c.label is not None and self.splits[fold].get(c.line) in splits]
 
     def run_folder(self, contender: Contender, fold: int) -> Path:
-        return self.folder / "runs" / re.sub("[:,]", "-", contender.name) / f"fold{fold}"
+        return _runs_of(self.folder, contender.name) / f"fold{fold}"
 
 
 def make_plan(manifest: Path, models: Sequence[str], folder: Path, folds: int, settings: Mapping[str, Any]) -> Plan:
     """Read every case with every model's reader, draw the folds, and check that `folder` is this study's."""
     if fixed := [key for key in settings if key in _DECIDED_BY_THE_STUDY]:
         raise InputError(f"A study sets {fixed[0]} itself. See `screening study --help` for its options.")
-    check_folder(OutputFolder(folder))
+    study = check_folder(OutputFolder(folder))
     if not manifest.is_file():
         raise InputError(f"{manifest}: there is no such manifest. A study takes the manifest first, then the models.")
     choices = [_parse(model) for model in models]
@@ -77,7 +91,10 @@ def make_plan(manifest: Path, models: Sequence[str], folder: Path, folds: int, s
     if len({bundle.metadata["network_data_format"]["inputs"]["image"]["modality"] for bundle, _ in choices}) > 1:
         raise InputError(f"{', '.join(models)} do not read the same kind of image. Give each kind its own study.")
     settings = {"cache_dir": str(folder.absolute() / "cache"), **settings}
-    contenders = [_contender(bundle, variant, manifest, settings) for bundle, variant in choices]
+    known = [known_settings(study, _name(*choice), _runs_of(folder, _name(*choice))) for choice in choices]
+    contenders = [_contender(*choice, manifest, settings, own) for choice, own in zip(choices, known, strict=True)]
+    if len({contender.cohort.task.question for contender in contenders}) > 1:
+        raise InputError(f"{', '.join(models)} do not answer the same question. Give each question its own study.")
     members, divider = _members(contenders), contenders[0].cohort.split
     if folds > 1:  # or the recipe's test share, which folds do not use, could be refused
         divider = replace(divider, test=0)
@@ -104,12 +121,15 @@ def _parse(model: str) -> tuple[Bundle, str | None]:
     return bundle, variant or None
 
 
-def _contender(bundle: Bundle, variant: str | None, manifest: Path, settings: Mapping[str, Any]) -> Contender:
+def _contender(
+    bundle: Bundle, variant: str | None, manifest: Path, settings: Mapping[str, Any], known: Mapping[str, Any]
+) -> Contender:
     with api.training_config(bundle, manifest, variant, None, settings) as workflow:
+        workflow.parser.update(earlier := earlier_items(bundle, workflow.parser.get(), known))
         recipe = binding_settings(workflow.parser.get())
         workflow.parser.get_parsed_content("network_def")  # a setting that does not fit must not wait for its turn
         cohort: Cohort = workflow.parser.get_parsed_content("cohort")
-    return Contender(bundle, variant, cohort, recipe)
+    return Contender(bundle, variant, cohort, recipe, earlier)
 
 
 def _members(contenders: Sequence[Contender]) -> list[Member]:
@@ -139,7 +159,7 @@ def _claim_folder(plan: Plan, members: Sequence[Member]) -> None:
         contender.name: Definition(
             contender.settings,
             (contender.cohort.parent or {}).get("weights_hash"),
-            [(entry.case.line, entry.hashes, entry.target.tolist()) for entry in contender.cohort.usable],
+            [(entry.case.line, entry.hashes, entry.lesson) for entry in contender.cohort.usable],
             plan.run_folder(contender, 0).parent,
         )
         for contender in plan.contenders

@@ -14,7 +14,7 @@ from common.outputs.report import write_page
 from common.outputs.result_files import RESULT_FILES
 from common.study.comparison import compare, compared_metrics, subgroup
 from common.study.plan import Plan
-from common.study.scores import HeldOut, Scores, baseline_scores, model_scores
+from common.study.scores import HeldOut, Scores, baseline_scores, mean_scores, model_scores
 from common.study.subgroups import by_column, by_size
 from common.weights.record import ModelInfo, own_command
 
@@ -32,6 +32,8 @@ def write_results(plan: Plan, finished: Mapping[str, Runs], by: Sequence[str]) -
 def _write_results(folder: OutputFolder, plan: Plan, finished: Mapping[str, Runs], by: Sequence[str]) -> dict[str, Any]:
     task, held_out = plan.task, HeldOut.of(plan)
     trained = {name: model_scores(held_out, runs) for name, runs in finished.items()}
+    if len({contender.bundle.name for contender in plan.contenders}) == len(trained) > 1:
+        trained["mean"] = mean_scores(list(trained.values()))
     scores = trained | baseline_scores(plan, held_out)
     _write_predictions(folder, plan, held_out, trained)
 

@@ -73,7 +73,11 @@ def _train(plan: Plan, contender: Contender, fold: int) -> None:
     write_split(folder / "cases.csv", plan.table.columns, [(case, splits[case.line]) for case in cases])
     history = folder / "history.csv"
     before_a_kill = sum(float(r.cells["seconds"]) for r in read_table(history, "epoch").rows) if history.exists() else 0
-    settings = plan.settings | {"exclude": None, "train#finish#drawn_split": not contender.cohort.split_is_given}
+    settings = (
+        plan.settings
+        | contender.earlier
+        | {"exclude": None, "train#finish#drawn_split": not contender.cohort.split_is_given}
+    )
     start = time.perf_counter()
     weights = api.train(
         contender.bundle.root, folder / "cases.csv", folder, variant=contender.variant, resume=True, settings=settings

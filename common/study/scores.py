@@ -71,6 +71,11 @@ def model_scores(held_out: HeldOut, runs: Sequence[Mapping[str, Any]]) -> Scores
     return Scores(np.array(rows), np.array([run["threshold"] for run in runs])[held_out.folds])
 
 
+def mean_scores(models: Sequence[Scores]) -> Scores:
+    """What `predict` gives for several bundles together."""
+    return Scores(np.mean([m.probabilities for m in models], 0), np.mean([m.thresholds for m in models], 0))
+
+
 def baseline_scores(plan: Plan, held_out: HeldOut) -> dict[str, Scores]:
     """The majority class and, if the manifest has it, the diameter. Each is fitted outside the fold that it scores."""
     known = [plan.labelled(fold, "train", "validation") for fold in range(len(plan.splits))]

@@ -18,7 +18,8 @@ from common.data.task import Task
 from common.errors import InputError
 from common.exams import finding_from
 from common.exams.drawing import jpeg_uri
-from common.io.files import short_hash
+from common.exams.lung.reading import held_out_request, outliner_hashes
+from common.io.files import content_hash, short_hash
 from common.io.table import as_typed, read_table, write_table
 from common.scoring.cases import visit_all
 from common.transforms.cache import read_cached, reader_key, write_cached
@@ -29,12 +30,26 @@ from common.weights.seen import Seen, file_hash, pixel_hash
 
 @dataclass(frozen=True)
 class Entry:
+    """A case that has been read.
+
+    Attributes:
+        extras: a hash of its mask and other ratings, if they are taught.
+        without_nodule: the outliner found none at its point.
+    """
+
     case: Case
     target: np.ndarray
     cached: Path
     hashes: tuple[str, str]
     scan_signature: str = ""
     split: str = ""
+    extras: str = ""
+    without_nodule: bool = False
+
+    @property
+    def lesson(self) -> list[Any]:
+        """All that it teaches."""
+        return [*self.target.tolist(), *filter(None, [self.extras])]
 
     @property
     def all_hashes(self) -> tuple[str, ...]:
@@ -141,9 +156,16 @@ class Cohort:
                 "image": str(e.cached),
                 "label": torch.from_numpy(e.target),
                 "class": -1 if e.case.label is None else e.case.label,
+                **{name: torch.from_numpy(value) for name, value in self.targets.extras(e.case).items()},
             }
             for e in self.on(split)
         ]
+
+    def cases(self, split: str | None = None, label: int | None = None) -> list[Case]:
+        """List the cases of a split that have this label or, by default, all the manifest's rows."""
+        if split is None:
+            return self.table.cases if self.manifest else []
+        return [entry.case for entry in self.on(split) if entry.case.label == label]
 
     def counts(self) -> dict[str, dict[str, Any]]:
         return {
@@ -164,11 +186,14 @@ class Cohort:
             if rated_only := count["cases"] - sum(count["classes"].values()):
                 classes.append(f"ratings only: {rated_only}")
             lines.append(f"{split}: {count['cases']} cases of {count['patients']} {unit} ({', '.join(classes)})")
+        if kept := [str(entry.case.line) for entry in self.entries if entry.without_nodule]:
+            rows = ", ".join(kept[:20]) + ", ..." * (len(kept) > 20)
+            lines.append(f"used at the given point, where the outliner finds no nodule: {len(kept)} (rows {rows})")
         return lines + [f"left out: {n} {reason}" for reason, n in self.left_out.items()]
 
     def picture(self, case: Case) -> str:
         """Read a case again, and draw it for a report as a data URI."""
-        return jpeg_uri(finding_from(self.task.modality, self.pipeline.read(case.request())).picture())
+        return jpeg_uri(finding_from(self.task.modality, self.pipeline.read(self._request(case))).picture())
 
     def fingerprint(self) -> str:
         return _fingerprint(self.entries)
@@ -209,20 +234,32 @@ class Cohort:
         visit_all(self.table, add, "Reading")
         return sorted(entries, key=lambda entry: entry.case.line)
 
+    def _request(self, case: Case) -> dict[str, Any]:
+        mask = {"mask": str(case.mask)} if case.mask and self.targets.use_outlines else {}
+        return held_out_request(case, self.pipeline, placement="centre if found") | mask
+
     def _read(self, case: Case, target: np.ndarray) -> Entry:
-        files = file_hash(case)
-        key = short_hash(self._reader_key, case.request() | {"image": files})
+        request, files = self._request(case), file_hash(case)
+        mask = {"mask": content_hash(path)} if "mask" in request and (path := Path(request["mask"])).is_file() else {}
+        key = short_hash(self._reader_key, outliner_hashes(self.pipeline), request | {"image": files} | mask)
         cached = Path(self.cache_dir) / f"{key}.safetensors"
         if not cached.is_file():
-            write_cached(cached, self.pipeline.read(case.request()))
+            write_cached(cached, self.pipeline.read(request))
         read = read_cached(cached)
+        has_extras = mask or (case.other_ratings and self.targets.use_outlines)
         return Entry(
-            case, target, cached, (files, pixel_hash(read["image"])), bytes(read.get("scan_signature", b"")).decode()
+            case,
+            target,
+            cached,
+            (files, pixel_hash(read["image"])),
+            bytes(read.get("scan_signature", b"")).decode(),
+            extras=short_hash(mask, case.other_ratings) if has_extras else "",
+            without_nodule="without_nodule" in read,
         )
 
 
 def _fingerprint(entries: Iterable[Entry]) -> str:
-    return short_hash([(entry.hashes, entry.split, entry.target.tolist()) for entry in entries])
+    return short_hash([(entry.hashes, entry.split, entry.lesson) for entry in entries])
 
 
 def write_split(path: Path, columns: Sequence[str], splits: Iterable[tuple[Case, str]]) -> None:

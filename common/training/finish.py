@@ -42,6 +42,7 @@ class Finish:
         public_data: the data set's name, if it is public. Only then does model.json hold readable patient ids.
         score_meaning: what reports say that these weights' scores mean.
         drawn_split: the manifest's split column was drawn at random, as a study's is, and not chosen by the user.
+        threshold: by default, the one that balances sensitivity and specificity.
     """
 
     checkpoints: Checkpoints
@@ -51,6 +52,7 @@ class Finish:
     public_data: str | None = None
     score_meaning: str | None = None
     drawn_split: bool = False
+    threshold: float | None = None
 
     def __post_init__(self) -> None:
         self.folder = self.checkpoints.folder
@@ -121,7 +123,7 @@ class Finish:
         if (fewest := min(positives, len(labels) - positives)) < _FEW_CASES:
             logger.warning("The calibration is rough: validation has only %d of the rarer class.", fewest)
         self.network.set_calibration(*fit_calibration(logits.cpu().numpy(), labels, population))
-        self.network.threshold.fill_(balanced_threshold(population >= self.task.first_positive))
+        self.network.threshold.fill_(self.threshold or balanced_threshold(population >= self.task.first_positive))
 
     def _summary(self, split: str, entries: list[Entry], probabilities: np.ndarray) -> dict[str, Any]:
         summary = summarise(self.task, [e.case for e in entries], probabilities, float(self.network.threshold))

@@ -11,11 +11,12 @@ from ignite.engine import Engine
 class InOrder:
     """Attaches handlers that are defined elsewhere in a config. `check_properties` allows no bare `@` in the list.
 
-    One that a variant has set to null is passed over.
+    One that has nothing to attach, as when a variant sets it to null or to a plain loss, is passed over.
     """
 
     handlers: Sequence[Any]
 
     def attach(self, engine: Engine) -> None:
-        for handler in filter(None, self.handlers):
-            handler.attach(engine)
+        for handler in self.handlers:
+            if hasattr(handler, "attach"):
+                handler.attach(engine)

@@ -14,5 +14,6 @@ __all__, __getattr__ = lazy_exports(
         "common.transforms.lung.augment": "RandSampleNoduled",
         "common.transforms.lung.reading": "LoadNoduled",
         "common.transforms.lung.sampling": "SampleNoduled",
+        "common.transforms.lung.scenes": "RandOutlineScened",
     }
 )

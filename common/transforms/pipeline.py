@@ -11,6 +11,7 @@ from common.errors import InputError
 
 Data = Mapping[str, Any]
 Step = Callable[[Data], Data]
+_NOT_SETTINGS = ("R", "READER", "outliner")
 
 
 class Reader(Transform):
@@ -33,7 +34,7 @@ class Reader(Transform):
 class ToInput(Transform):
     """Turns what a `READER` cut out into a network's input. Straight after `LoadImaged`, it runs that reader first."""
 
-    READER: type[Reader]
+    READER: Callable[[], Reader]
 
     def __call__(self, data: Data) -> dict[str, Any]:
         if "source" not in data and "filename_or_obj" in getattr(data["image"], "meta", {}):
@@ -97,7 +98,8 @@ def settings_of(part: Any) -> Any:
     if isinstance(part, type) or inspect.isroutine(part):
         return f"{part.__module__}.{part.__qualname__}"
     if hasattr(part, "__dict__"):
-        return [settings_of(type(part)), {key: settings_of(value) for key, value in vars(part).items() if key != "R"}]
+        own = {key: settings_of(value) for key, value in vars(part).items() if key not in _NOT_SETTINGS}
+        return [settings_of(type(part)), own]
     if hasattr(part, "tolist"):
         return part.tolist()
     return part if isinstance(part, int | float | None) else repr(part)

@@ -41,6 +41,7 @@ _STOCK = {
 }
 _OWN = {
     "common.data": ["Task"],
+    "common.engine": ["DrawNoduled", "OutlineNoduled"],
     "common.networks": common.networks.__all__,
     "common.transforms": "LoadNoduled SampleNoduled LoadFundusd EnhanceFundusd LoadMammogramd ScaleMammogramd".split(),  # noqa: SIM905
 }

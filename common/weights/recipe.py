@@ -1,7 +1,7 @@
 """The task, network and preprocessing that a set of weights needs."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import torch
 from monai.transforms import LoadImaged
 from torch import nn
 
-from common.catalog import all_bundles
+from common.catalog import OUTLINER, all_bundles, find_bundle
 from common.data.task import Task
 from common.errors import InputError
 from common.transforms.pipeline import Pipeline, settings_of, steps_of
@@ -23,19 +23,34 @@ _NO_EFFECT_ON_SCORES = ("training", "fast", "channels_last")
 
 @dataclass(frozen=True)
 class Recipe:
-    """The `recipe` of a model.json. It builds each part, and checks the parts that a config has built instead."""
+    """The `recipe` of a model.json. It builds each part, and checks the parts that a config has built instead.
+
+    Attributes:
+        outliner: the outliner's weights that its reader is to use, if not the shipped ones.
+    """
 
     name: Path | str
     parts: Mapping[str, Any]
+    outliner: Path | None = None
+
+    @property
+    def outlines(self) -> bool:
+        return any(name in str(self.parts.get("reader")) for name in ("OutlineNoduled", "DrawNoduled"))
 
     def build(self, part: str) -> Any:
         """Build one of "task", "network_def", "reader" and "to_input", leaving torch's random state as it was."""
         self.check_listed(part)
         try:
             with torch.random.fork_rng([]):
-                return build(self.parts[part])
+                built = build(self.parts[part])
         except (TypeError, ValueError) as error:
             raise InputError(f"{self.name}: its {part} cannot be built ({error}). Check model.json.") from error
+        for step in steps_of(built) if part == "reader" else ():
+            if hasattr(step, "outliner"):
+                step.outliner = self.outliner
+        if part == "to_input" and self.outlines and hasattr(built, "READER"):
+            built.READER = lambda: self.build("reader")
+        return built
 
     def check_listed(self, *parts: str) -> None:
         """Refuse parts, by default any, that hold more than listed classes with plain arguments."""
@@ -93,7 +108,7 @@ def _is_setting(name: str, value: Any) -> bool:
     return name[0] != "_" and name not in _NO_EFFECT_ON_SCORES and isinstance(value, int | float | str | list | tuple)
 
 
-def read_recipe(weights: str | Path, name: str) -> Recipe:
+def read_recipe(weights: str | Path, name: str, outliner: str | Path | None = None) -> Recipe:
     """For inference.json: the recipe that `weights` record.
 
     MONAI's export and verification commands build `network_def` without setting `bundle_root`, and load a state of
@@ -101,7 +116,11 @@ def read_recipe(weights: str | Path, name: str) -> Recipe:
     """
     if Path(weights) == Path("models/model.pt") and not Path(weights).exists():
         weights = next((bundle.weights for bundle in all_bundles() if bundle.name == name), weights)
-    return Recipe(weights, read_record(weights, name)["recipe"])
+    recipe = Recipe(weights, read_record(weights, name)["recipe"])
+    if outliner and (name == OUTLINER or not recipe.outlines):
+        raise InputError(f"{weights}: these {name} weights do not call on an outliner. Leave that option out.")
+    outliner = weights if name == OUTLINER else outliner
+    return replace(recipe, outliner=Path(outliner) if outliner else None)
 
 
 def load_trained(network: Any, weights: str | Path, name: str, device: torch.device) -> Any:
@@ -111,7 +130,9 @@ def load_trained(network: Any, weights: str | Path, name: str, device: torch.dev
     return network.to(device)
 
 
-def describe(network: Any, weights: str | Path) -> ModelInfo:
+def describe(network: Any, weights: str | Path, recipe: Recipe | None = None) -> ModelInfo:
     """For inference.json: what the outputs say of a loaded network."""
     record = read_record(weights)
-    return ModelInfo(record["bundle"], float(network.threshold), record)
+    recipe = recipe or read_recipe(weights, record["bundle"])
+    helper = read_record(recipe.outliner or find_bundle(OUTLINER).weights, OUTLINER) if recipe.outlines else {}
+    return ModelInfo(record["bundle"], float(network.threshold), record, helper.get("weights_hash", ""))

@@ -24,11 +24,12 @@ _REQUIRED = {"bundle": str, "score_meaning": str, "recipe": dict, "data": dict, 
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """What outputs say of a model. `record` is its model.json."""
+    """What outputs say of a model. `record` is its model.json, and `outliner` the hash of the outliner's weights."""
 
     name: str
     threshold: float
     record: dict[str, Any] = field(default_factory=dict)
+    outliner: str = ""
 
 
 def check_format(path: Path, version: Any, newest: int) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 from monai import transforms
 
-from common import api
 from common.demo.phantom import SPICULATED_LPS_MM, Phantom, chest_phantom, dicom_slices, write_slices
+from common.transforms import LoadNoduled, SampleNoduled
 from tests.benchmarks.measuring import fastest, in_new_process, memory_mb, table
 
 SCANS = ((133, 2.5), (300, 1.25), (1000, 0.5))
@@ -30,9 +30,10 @@ def write_series(folder, count, thickness_mm):
     return write_slices(slices, folder)
 
 
-def ours(model, folder):
+def ours(folder):
     next(Path(folder).iterdir()).touch()  # or the scan would still be open from the last repeat
-    return model.prepare({"image": folder, "point": SPICULATED_LPS_MM}).inputs[0][0, 0]
+    patch = LoadNoduled()({"image": folder, "point": SPICULATED_LPS_MM})
+    return SampleNoduled((7, 32, 32), (1.5, 0.8, 0.8), distance_channels=True)(patch)["image"][0]
 
 
 def monai(folder):
@@ -46,7 +47,7 @@ def monai(folder):
 
 
 def measure(own, folder):
-    read = partial(ours, api.load("dirlean", device="cpu"), folder) if own else partial(monai, folder)
+    read = partial(ours if own else monai, folder)
     at_start = memory_mb("VmRSS")
     crop = read().numpy().ravel()
     peak_mb = memory_mb("VmHWM") - at_start

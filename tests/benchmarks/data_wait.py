@@ -1,4 +1,4 @@
-"""The share of an epoch that each default recipe spends waiting for its next batch."""
+"""The share of an epoch that each bundle spends waiting for its next batch."""
 
 import time
 
@@ -24,7 +24,8 @@ def measure(name, manifest, output, threads):
     """From asking for a batch to having it, in the second epoch. Starting the workers counts as waiting."""
     torch.set_num_threads(threads)
     marks, settings = [], {"output_dir": str(output), "epochs": 2, "second_stage": None}
-    with api.training_config(find_bundle(name), manifest, None, None, settings) as workflow:
+    variant = "labels_only" if BUNDLES[name][0] == "nodule" else None  # the samples have no masks
+    with api.training_config(find_bundle(name), manifest, variant, None, settings) as workflow:
         trainer = workflow.parser.get_parsed_content("train#trainer")
         trainer.add_event_handler(Events.EPOCH_STARTED, marks.clear)
         for event in (Events.GET_BATCH_STARTED, Events.GET_BATCH_COMPLETED, Events.ITERATION_COMPLETED):

@@ -1,4 +1,4 @@
-"""Evaluating the anisotropic bundle on many rows, from reading the manifest to writing the report."""
+"""Evaluating anisotropic weights that do not outline on many rows, from reading the manifest to writing the report."""
 
 import shutil
 import time
@@ -8,22 +8,27 @@ from tests.benchmarks.measuring import in_new_process, memory_mb, table
 from tests.samples import labelled_set, read_csv, write_csv
 
 
-def measure(manifest, output):
+def measure(manifest, weights, output):
     start = time.perf_counter()
-    results = api.evaluate("anisotropic", manifest, output)
+    results = api.evaluate("anisotropic", manifest, output, weights=weights)
     assert len(results.probabilities) == len(results.cases)
     return time.perf_counter() - start, memory_mb("VmHWM"), (output / "report.html").stat().st_size / 1e6
 
 
-def row(folder, count):
+def row(folder, count, weights):
     """Every row has a file and a patient of its own."""
     samples, rows = read_csv(labelled_set(folder, "nodule", 20)), []
     for i in range(count):
         shutil.copyfile(folder / samples[i % 20]["image"], folder / f"copy{i}.nii.gz")
         rows.append(samples[i % 20] | {"image": f"copy{i}.nii.gz", "patient_id": i})
-    seconds, peak_mb, report_mb = in_new_process(measure, write_csv(folder / "many.csv", rows), folder / "out")
+    seconds, peak_mb, report_mb = in_new_process(measure, write_csv(folder / "many.csv", rows), weights, folder / "out")
     return f"{count:,}", f"{seconds:.1f} s", f"{peak_mb:.0f} MB", f"{report_mb:.1f} MB"
 
 
 def run(folder):
-    table(["Rows", "Time", "Peak memory", "Report"], (row(folder / str(count), count) for count in (1000, 10_000)))
+    others = labelled_set(folder / "others", "nodule", seed=1)
+    weights = api.train("anisotropic", others, folder / "run", variant="labels_only", settings={"epochs": 1})
+    table(
+        ["Rows", "Time", "Peak memory", "Report"],
+        (row(folder / str(count), count, weights) for count in (1000, 10_000)),
+    )

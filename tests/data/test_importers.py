@@ -22,7 +22,9 @@ def mark(column, row, rating):
         f"<edgeMap><xCoord>{column + x}</xCoord><yCoord>{row + y}</yCoord></edgeMap>"
         for x, y in [(-8, 0), (0, 4), (8, 0), (0, -4)]
     )
-    rated = f"<characteristics><malignancy>{rating}</malignancy></characteristics>" if rating else ""
+    rated = (
+        f"<characteristics><malignancy>{rating}</malignancy><texture>5</texture></characteristics>" if rating else ""
+    )
     roi = f"<roi><imageZposition>-96.0</imageZposition><inclusion>TRUE</inclusion>{edges}</roi>"
     return f"<unblindedReadNodule>{rated}{roi}</unblindedReadNodule>"
 
@@ -62,11 +64,15 @@ def test_lidc_groups_marks_into_nodules(tmp_path, screening, options, labels):
         "8.0",
     ]
     assert rows[0]["malignancy_ratings"] == "4 4 1"
+    assert values(rows[0], "texture_ratings", "margin_ratings") == ["5 5 5", ""]
+    mask = sitk.ReadImage(tmp_path / rows[0]["mask"])
+    along_x = [mask[mask.TransformPhysicalPointToIndex((x, 30, -96))] for x in (-4.5, -3.5, 0, 3.5, 4.5)]
+    assert along_x[::2] == [0, 3, 0] and {along_x[1], along_x[3]} <= {1, 2}
     assert "no XML for this series" in printed and "1 marks: below 3 mm" in printed
     assert screening("import", "lidc", tmp_path / "in", "--output", tmp_path / "m.csv")[0] == 2
 
 
-def test_lidc_gives_the_real_series_its_known_nodule(real_scan, tmp_path, screening):
+def test_lidc_gives_the_real_series_its_known_nodule(real_data, real_scan, tmp_path, screening):
     screening("import", "lidc", real_scan, "--output", tmp_path / "m.csv")
     (found,), (known,) = read_csv(tmp_path / "m.csv"), read_csv(real_scan.parent / "labels.csv")
     for column in ("coordX", "coordY", "coordZ", "diameter_mm"):
@@ -74,6 +80,9 @@ def test_lidc_gives_the_real_series_its_known_nodule(real_scan, tmp_path, screen
     assert values(found, "patient_id", "malignancy_ratings", "label") == values(
         known, "patient_id", "malignancy_ratings", "label"
     )
+    drawn = sitk.ReadImage(tmp_path / found["mask"])
+    slab = sitk.ReadImage(real_data / "lidc/slabs/masks/LIDC-IDRI-0001_n01.nii.gz")
+    assert sitk.GetArrayFromImage(drawn).sum() == pytest.approx(sitk.GetArrayFromImage(slab).sum(), rel=0.02)
 
 
 def test_luna16_joins_ratings_and_keeps_the_subset(tmp_path, screening):
@@ -97,6 +106,7 @@ def test_luna16_joins_ratings_and_keeps_the_subset(tmp_path, screening):
         "7",
     ]
     assert row["malignancy_ratings"] == "4 4 1"
+    assert sitk.GetArrayFromImage(sitk.ReadImage(tmp_path / row["mask"])).max() == 3
     assert "no reader's mark lies there" in printed and "in no subset folder" in printed
 
 

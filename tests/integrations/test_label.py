@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import requests
+import SimpleITK as sitk
 from scipy.stats import entropy
 
 from common import api
@@ -91,8 +92,8 @@ def submit(call, image, label):
     )
 
 
-def probabilities(result):
-    return [value for column, value in result.items() if column.startswith("p_") and column != "p_referable"]
+def probabilities(model, result):
+    return [result[f"p_{label}"] for label in model.task.labels]
 
 
 @pytest.mark.parametrize("name", [bundle.name for bundle in all_bundles()])
@@ -104,22 +105,44 @@ def test_each_bundle_gives_the_score_of_predict(call, home, name):
         expected = model.score(home / "studies/turned.nii.gz", (1.2, -1.2, -0.75))
     else:
         answer, expected = infer(call, name, f"{name}1"), model.score(home / f"studies/{name}1.png")
-    assert [entry["score"] for entry in answer.json()["prediction"]] == pytest.approx(probabilities(expected), abs=1e-3)
+    assert [entry["score"] for entry in answer.json()["prediction"]] == pytest.approx(
+        probabilities(model, expected), abs=1e-3
+    )
 
 
-def test_a_click_comes_back_as_a_markups_point_named_with_its_score(call):
-    answer = infer(call, "dirlean", "turned", "all", foreground=[[22, 6, 22]])
+@pytest.mark.parametrize("suffix", [".nii.gz", ".nrrd"])
+def test_a_click_comes_back_as_a_mask_on_the_scans_grid(call, home, tmp_path, suffix):
+    assert call("GET", "/info/").json()["models"]["dirlean"]["type"] == "deepgrow"
+    answer = infer(call, "dirlean", "turned", "image", foreground=[[22, 6, 22]], result_extension=suffix)
+    (tmp_path / f"mask{suffix}").write_bytes(answer.content)
+    mask, scan = sitk.ReadImage(tmp_path / f"mask{suffix}"), sitk.ReadImage(home / "studies/turned.nii.gz")
+    drawn, dense = sitk.GetArrayFromImage(mask) == 1, sitk.GetArrayFromImage(scan) > -400
+    assert (
+        mask.IsSameImageGeometryAs(scan, 1e-4, 1e-4) and 2 * (drawn & dense).sum() / (drawn.sum() + dense.sum()) > 0.85
+    )
+    (result,) = infer(call, "dirlean", "turned", foreground=[[22, 6, 22]]).json()["results"]
+    assert result["volume_mm3"] == pytest.approx(drawn.sum() * np.prod(mask.GetSpacing()), abs=0.1)
+
+
+def test_a_click_can_come_back_as_a_markups_point_named_with_its_score(call):
+    answer = infer(call, "dirlean", "turned", "all", foreground=[[22, 6, 22]], result_extension=".mrk.json")
     message = email.message_from_bytes(f"Content-Type: {answer.headers['content-type']}\n\n".encode() + answer.content)
     result, markups = (json.loads(part.get_payload()) for part in message.get_payload())
     (point,) = markups["markups"][0]["controlPoints"]
-    assert point["position"] == pytest.approx([1.2, -1.2, -0.75], abs=1e-3)
+    assert point["position"] == pytest.approx([0, 0, 0], abs=0.6)
     assert f"{result['results'][0]['p_malignant']:.3f}" in point["label"]
+
+
+def test_a_user_can_insist_on_a_click(call):
+    (result,) = infer(call, "dirlean", "0", foreground=[[5, 5, 6]], insist=True).json()["results"]
+    assert result["point_lps_mm"] == pytest.approx([-14.8, -14.8, 0.75]) and "long_axis_mm" not in result
 
 
 def test_bad_requests_get_their_reason(call):
     for answer, reason in (
         (infer(call, "dirlean", "0"), "Click the nodule"),
         (infer(call, "dirlean", "0", foreground=[[900, 0, 0]]), "outside the scan"),
+        (infer(call, "dirlean", "0", foreground=[[5, 5, 6]]), "has no nodule"),
         (infer(call, "retinopathy", "mammogram0"), "is grey"),
         (call("POST", "/train/mammogram", params={"run_sync": True}), "No label"),
     ):
@@ -132,7 +155,7 @@ def test_the_most_uncertain_unlabelled_image_comes_next(call, home):
         ("cnn_elm", [f"{i}.nii.gz" for i in range(12)], (0, 0, 0)),
     ):
         model = api.load(name)
-        entropies = [entropy(probabilities(model.score(home / "studies" / image, at))) for image in images]
+        entropies = [entropy(probabilities(model, model.score(home / "studies" / image, at))) for image in images]
         first, second = (images[i].split(".")[0] for i in np.argsort(entropies)[:-3:-1])
         assert call("POST", f"/activelearning/uncertain_{name}").json()["id"] == first
         assert submit(call, first, {"label": 0}).status_code == 400, "a label needs its patient"

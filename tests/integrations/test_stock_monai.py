@@ -75,7 +75,9 @@ def test_load_imaged_can_be_the_reader(name, tmp_path):
 
 def test_training_with_load_imaged_gives_the_same_weights(nodule_set, tmp_path):
     own, stock = (
-        api.train("anisotropic", nodule_set, tmp_path / name, settings=SMALL | {"epochs": 1} | reader)
+        api.train(
+            "anisotropic", nodule_set, tmp_path / name, variant="labels_only", settings=SMALL | {"epochs": 1} | reader
+        )
         for name, reader in (("own", {}), ("stock", {"reader": LOAD_IMAGE}))
     )
     torch.testing.assert_close(torch.load(stock), torch.load(own), atol=2e-3, rtol=0)

@@ -49,7 +49,19 @@ def test_a_nodule_report(phantom, tmp_path, anonymised):
     )
     assert slices[19].SOPInstanceUID in dump and row["prediction"].upper() in dump and "cnn_elm" in dump
     position = [float(v) for v in re.search(r"\(POINT,(?:\"[\d.]+\",)?([-\d./]+)\)", dump)[1].split("/")]
-    assert position == pytest.approx([192 / 0.9 + 0.5, 124 / 0.9 + 0.5] if anonymised else SPICULATED_LPS_MM)
+    x, y, z = (float(row[f"centre{axis}"]) for axis in "XYZ")
+    assert position == pytest.approx(
+        [(x + 140) / 0.9 + 0.5, (y + 110) / 0.9 + 0.5] if anonymised else [x, y, z], abs=0.01
+    )
+    for name, column in (("Long Axis", "long_axis_mm"), ("Short Axis", "short_axis_mm"), ("Volume", "volume_mm3")):
+        assert float(re.search(rf'SCT,"{name}"\)="([^"]+)"', dump, re.IGNORECASE)[1]) == float(row[column])
+    assert '"Left")' in dump and "(SOLID,99SCREENING" in dump
+
+
+def test_a_point_that_was_insisted_on_is_not_called_a_nodule(phantom_dicom, tmp_path):
+    api.predict("cnn_elm", phantom_dicom, tmp_path, at=[(-60, 30, -90)], dicom_sr=True, insist=True)
+    dump = checked_report(tmp_path)[2]
+    assert "(NO_NODULE," in dump and '"Nodule")' not in dump and '"Lung")' not in dump
 
 
 @pytest.mark.parametrize("name", ["retinopathy", "mammogram"])

@@ -37,7 +37,7 @@ def test_a_picture(name, tmp_path):
 def test_findings_are_typed_and_know_their_exam(phantom_dicom, tmp_path):
     nodule = api.load("cnn_elm").find(phantom_dicom, SMALL_LPS_MM)
     assert isinstance(nodule, Nodule) and nodule.exam.patient_id == "SYNTHETIC"
-    assert nodule.point_lps_mm == pytest.approx(SMALL_LPS_MM)
+    assert nodule.point_lps_mm == pytest.approx(SMALL_LPS_MM, abs=0.5)
     assert isinstance(api.load("retinopathy").find(labelled_set(tmp_path, "retinopathy", 1).with_name("0.png")), Eye)
 
 

@@ -6,25 +6,47 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from common.errors import InputError
 from common.io.files import files_under
 from common.io.table import write_table
+from common.io.volume_output import write_labels
+
+
+@dataclass(frozen=True)
+class Mask:
+    """A cell that is to become a file."""
+
+    counts: np.ndarray
+    index_to_lps: np.ndarray
 
 
 @dataclass
 class Imported:
-    """`rows` hold `image` as a Path. `left_out` pairs each thing that was left out with the reason."""
+    """`rows` hold files as Paths. `left_out` pairs each thing that was left out with the reason."""
 
     rows: list[dict[str, Any]] = field(default_factory=list)
     left_out: list[tuple[str, str]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     def write(self, path: Path) -> None:
-        """Write the manifest, with image paths relative to it."""
+        """Write the manifest, with paths relative to it, and any masks in a new folder beside it."""
         if not self.rows:
             raise InputError("\n  ".join(["No case could be imported.", *(f"{a}: {b}" for a, b in self.left_out[:20])]))
         folder = path.absolute().parent.resolve()
-        rows = [row | {"image": _seen_from(folder, row["image"].resolve())} for row in self.rows]
+        masks = folder / f"{path.stem}_masks"
+        drawn = [(line, row) for line, row in enumerate(self.rows, 2) if isinstance(row.get("mask"), Mask)]
+        if drawn and masks.exists():
+            raise InputError(f"{masks}: exists already, and the masks would go there. Choose another output name.")
+        for line, row in drawn:
+            mask, row["mask"] = row["mask"], masks / f"row{line}.nii.gz"
+            masks.mkdir(parents=True, exist_ok=True)
+            write_labels(row["mask"], mask.counts, mask.index_to_lps)
+        rows = [
+            {name: _seen_from(folder, cell.resolve()) if isinstance(cell, Path) else cell for name, cell in row.items()}
+            for row in self.rows
+        ]
         write_table(path, list(rows[0]), rows)
 
     def describe(self) -> list[str]:

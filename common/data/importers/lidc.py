@@ -7,6 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from common.data.importers.imported import Imported
+from common.data.importers.lidc_masks import count_readers
 from common.data.importers.lidc_xml import check_label_rule, group_marks, nodule_row, read_all_xml
 from common.errors import InputError
 from common.io.dicom_file import is_dicom, quiet_pydicom, read_header
@@ -27,17 +28,18 @@ def import_lidc(folder: Path, xml: Path | None = None, min_readers: int = 1, lab
             imported.left_out.append((str(home), "no rated nodule" if uid in readings else "no XML for this series"))
             continue
         try:
-            nodules = group_marks(readings[uid].marks, read_dicom_series(home, uid))
+            nodules = group_marks(readings[uid].marks, volume := read_dicom_series(home, uid))
+            masks = [count_readers(nodule.marks, volume) for nodule in nodules]
         except InputError as error:
             imported.left_out.append((str(home), str(error)))
             continue
-        for nodule in nodules:
+        for nodule, mask in zip(nodules, masks, strict=True):
             numbers[patient] += 1
             name = f"{patient}_n{numbers[patient]:02d}"
             if len(nodule.ratings) < min_readers:
                 imported.left_out.append((name, f"rated by {len(nodule.ratings)} of the {min_readers} readers needed"))
             else:
-                imported.rows.append(nodule_row(home, patient, name, nodule, label_rule, {"series_uid": uid}))
+                imported.rows.append(nodule_row(home, patient, name, nodule, label_rule, mask, {"series_uid": uid}))
     if unrated := sum(readings[uid].unrated for uid in series if uid in readings):
         imported.left_out.append((f"{unrated} marks", "below 3 mm, so not rated"))
     if absent := len(readings.keys() - series.keys()):

@@ -10,7 +10,8 @@ from xml.etree import ElementTree
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from common.data.importers.imported import Imported
+from common.data.importers.imported import Imported, Mask
+from common.data.ratings import RATING_COLUMNS, highest_rating
 from common.errors import InputError
 from common.io.files import files_under
 from common.io.table import parse_number
@@ -30,18 +31,24 @@ class Outline:
 
 @dataclass(frozen=True)
 class Mark:
-    """One reader's rated nodule of 3 mm or more."""
+    """One reader's rated nodule of 3 mm or more. `holes` are cut out of its outlines."""
 
     reader: int
     rating: int
     outlines: tuple[Outline, ...]
+    holes: tuple[Outline, ...]
+    other_ratings: dict[str, int]
 
 
 @dataclass(frozen=True)
 class Nodule:
     centre_lps_mm: np.ndarray
     diameter_mm: float
-    ratings: tuple[int, ...]
+    marks: tuple[Mark, ...] = ()
+
+    @property
+    def ratings(self) -> tuple[int, ...]:
+        return tuple(mark.rating for mark in self.marks)
 
 
 @dataclass(frozen=True)
@@ -78,21 +85,32 @@ def _number(element: ElementTree.Element, name: str) -> float:
     return parse_number(element.findtext(f"{{*}}{name}", "").strip())
 
 
+def _rating(nodule: ElementTree.Element, name: str) -> int:
+    return int((nodule.findtext(f"{{*}}characteristics/{{*}}{name}") or "").strip() or 0)
+
+
+def _outlines(nodule: ElementTree.Element, included: bool) -> tuple[Outline, ...]:
+    return tuple(
+        Outline(
+            _number(roi, "imageZposition"),
+            np.array([[_number(edge, f"{a}Coord") for a in "xy"] for edge in roi.findall("{*}edgeMap")]),
+        )
+        for roi in nodule.findall("{*}roi")
+        if (roi.findtext("{*}inclusion", "TRUE").strip().upper() == "TRUE") == included
+        and roi.find("{*}edgeMap") is not None
+    )
+
+
 def _reading(path: Path, root: ElementTree.Element) -> Reading:
     marks, unrated = [], 0
     for reader, session in enumerate(root.findall("{*}readingSession")):
         for nodule in session.findall("{*}unblindedReadNodule"):
-            rating = int((nodule.findtext("{*}characteristics/{*}malignancy") or "").strip() or 0)
-            outlines = tuple(
-                Outline(
-                    _number(roi, "imageZposition"),
-                    np.array([[_number(edge, f"{a}Coord") for a in "xy"] for edge in roi.findall("{*}edgeMap")]),
-                )
-                for roi in nodule.findall("{*}roi")
-                if roi.findtext("{*}inclusion", "TRUE").strip().upper() == "TRUE" and roi.find("{*}edgeMap") is not None
-            )
+            rating, outlines = _rating(nodule, "malignancy"), _outlines(nodule, included=True)
             if 1 <= rating <= 5 and outlines:
-                marks.append(Mark(reader, rating, outlines))
+                others = {
+                    name: n for name in RATING_COLUMNS if 1 <= (n := _rating(nodule, name)) <= highest_rating(name)
+                }
+                marks.append(Mark(reader, rating, outlines, _outlines(nodule, included=False), others))
             else:
                 unrated += 1
     return Reading(path, tuple(marks), unrated)
@@ -119,18 +137,23 @@ def group_marks(marks: Sequence[Mark], volume: Volume) -> list[Nodule]:
     for index, group in enumerate(owner):
         groups[group].append(index)
     nodules = [
-        Nodule(centres[own].mean(0), float(diameters[own].mean()), tuple(marks[i].rating for i in own))
+        Nodule(centres[own].mean(0), float(diameters[own].mean()), tuple(marks[i] for i in own))
         for own in groups.values()
     ]
     return sorted(nodules, key=lambda nodule: tuple(nodule.centre_lps_mm[::-1]))
 
 
-def _in_patient(outline: Outline, volume: Volume) -> np.ndarray:
+def slice_of(outline: Outline, volume: Volume) -> float:
     affine = volume.index_to_lps
     k = (outline.z_mm - affine[2, 3]) / affine[2, 2] if abs(affine[2, 2]) > 1e-6 else np.inf
     if not -0.5 <= k <= volume.shape[2] - 0.5:
         raise InputError(f"a mark at z = {outline.z_mm:g} mm is outside the scan")
-    return outline.pixels @ affine[:3, :2].T + affine[:3, 2] * k + affine[:3, 3]
+    return k
+
+
+def _in_patient(outline: Outline, volume: Volume) -> np.ndarray:
+    affine = volume.index_to_lps
+    return outline.pixels @ affine[:3, :2].T + affine[:3, 2] * slice_of(outline, volume) + affine[:3, 3]
 
 
 def check_label_rule(rule: str) -> None:
@@ -139,7 +162,7 @@ def check_label_rule(rule: str) -> None:
 
 
 def nodule_row(
-    image: Path, patient: str, name: str, nodule: Nodule, rule: str, extra: dict[str, str]
+    image: Path, patient: str, name: str, nodule: Nodule, rule: str, mask: Mask | None, extra: dict[str, str]
 ) -> dict[str, object]:
     """The label is 1 above a rating of 3, 0 below it, and at 3 blank, or 1 under "uncertain-malignant"."""
     rating = np.median(nodule.ratings) if rule == "median" else np.mean(nodule.ratings)
@@ -153,4 +176,9 @@ def nodule_row(
         "malignancy_ratings": " ".join(map(str, nodule.ratings)),
         "label": uncertain if rating == 3 else int(rating > 3),
         **extra,
+        "mask": mask or "",
+        **{
+            column: " ".join(str(mark.other_ratings[name]) for mark in nodule.marks if name in mark.other_ratings)
+            for name, column in RATING_COLUMNS.items()
+        },
     }

@@ -9,7 +9,8 @@ import numpy as np
 from tqdm import tqdm
 
 from common.data.importers.imported import Imported, the_file
-from common.data.importers.lidc_xml import Nodule, check_label_rule, group_marks, nodule_row, read_all_xml
+from common.data.importers.lidc_masks import count_readers
+from common.data.importers.lidc_xml import Mark, Nodule, check_label_rule, group_marks, nodule_row, read_all_xml
 from common.errors import InputError
 from common.io.files import files_under
 from common.io.table import parse_number, read_table
@@ -37,20 +38,22 @@ def import_luna16(
         try:
             if uid not in scans or uid not in readings:
                 raise InputError("no XML for this series" if uid in scans else "its scan is in no subset folder")
-            rated = group_marks(readings[uid].marks, read_volume_file(scans[uid]))
+            rated = group_marks(readings[uid].marks, volume := read_volume_file(scans[uid]))
+            marked = [_marks_at(nodule, rated) for nodule in listed]
+            masks = [count_readers(marks, volume) if marks else None for marks in marked]
         except InputError as error:
             imported.left_out.append((f"{uid} ({len(listed)} nodules)", str(error)))
             continue
         extra = {"luna16_subset": scans[uid].parent.name.removeprefix("subset"), "seriesuid": uid}
-        for number, nodule in enumerate(listed, 1):
-            name, ratings = f"{uid}_n{number:02d}", _ratings_at(nodule, rated)
-            if not ratings:
+        for number, (nodule, marks, mask) in enumerate(zip(listed, marked, masks, strict=True), 1):
+            name = f"{uid}_n{number:02d}"
+            if not marks:
                 imported.left_out.append((name, "no reader's mark lies there"))
-            elif len(ratings) < min_readers:
-                imported.left_out.append((name, f"rated by {len(ratings)} of the {min_readers} readers needed"))
+            elif len(marks) < min_readers:
+                imported.left_out.append((name, f"rated by {len(marks)} of the {min_readers} readers needed"))
             else:
-                nodule = replace(nodule, ratings=ratings)
-                imported.rows.append(nodule_row(scans[uid], names.get(uid, uid), name, nodule, label_rule, extra))
+                patient, nodule = names.get(uid, uid), replace(nodule, marks=marks)
+                imported.rows.append(nodule_row(scans[uid], patient, name, nodule, label_rule, mask, extra))
     return imported
 
 
@@ -65,7 +68,7 @@ def _annotations(path: Path, imported: Imported) -> dict[str, list[Nodule]]:
         except ValueError as error:
             imported.left_out.append((f"{path.name} row {row.line}", f"no usable {', '.join(_COLUMNS)}: {error}"))
         else:
-            nodules[row.cells["seriesuid"]].append(Nodule(np.array(centre), diameter, ()))
+            nodules[row.cells["seriesuid"]].append(Nodule(np.array(centre), diameter))
     return nodules
 
 
@@ -82,7 +85,7 @@ def _patient_names(path: Path | None, imported: Imported) -> dict[str, str]:
     return {row.cells["Series UID"]: row.cells["Subject ID"] for row in table.rows}
 
 
-def _ratings_at(listed: Nodule, rated: list[Nodule]) -> tuple[int, ...]:
-    """The ratings of the nearest nodule that overlaps the listed one."""
-    near = [(float(np.linalg.norm(n.centre_lps_mm - listed.centre_lps_mm)), n.diameter_mm, n.ratings) for n in rated]
-    return next((ratings for mm, size, ratings in sorted(near) if mm < (size + listed.diameter_mm) / 2), ())
+def _marks_at(listed: Nodule, rated: list[Nodule]) -> tuple[Mark, ...]:
+    """The marks of the nearest nodule that overlaps the listed one."""
+    near = sorted((float(np.linalg.norm(n.centre_lps_mm - listed.centre_lps_mm)), i) for i, n in enumerate(rated))
+    return next((rated[i].marks for mm, i in near if mm < (rated[i].diameter_mm + listed.diameter_mm) / 2), ())

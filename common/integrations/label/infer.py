@@ -3,28 +3,37 @@
 import json
 import tempfile
 from collections.abc import Mapping
+from functools import reduce
 from typing import Any
 
+import numpy as np
+import SimpleITK as sitk
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
 from common.errors import InputError
 from common.integrations.label.served import Served
 from common.io.opening import as_volume
+from common.io.volume import Volume
 
+_MASK_SUFFIXES = (".nii.gz", ".nii", ".nrrd")
 _MARKUPS_SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
 
 
 class Score(InferTask):
-    """Gives MONAI Label's `prediction` list for the image or the last click, and `results` for every click."""
+    """Gives MONAI Label's `prediction` list for the image or the last click, and `results` for every click.
+
+    A nodule bundle also gives a file: the clicked nodules' mask or, if asked for or if there is none, a point list.
+    """
 
     def __init__(self, served: Served) -> None:
         self.served = served
         metadata = served.bundle.metadata
         classes = list(metadata["network_data_format"]["outputs"]["pred"]["channel_def"].values())
-        dimension = 3 if metadata["image_classes"] == "CT" else 2
-        super().__init__(
-            InferType.CLASSIFICATION, classes, dimension, metadata["description"], {"shipped_weights": False}
-        )
+        options: dict[str, Any] = {"shipped_weights": False}
+        if metadata["image_classes"] == "CT":  # the kind of model for which viewers collect clicks
+            super().__init__(InferType.DEEPGROW, None, 3, metadata["description"], options | {"insist": False})
+        else:
+            super().__init__(InferType.CLASSIFICATION, classes, 2, metadata["description"], options)
 
     def is_valid(self) -> bool:
         return True
@@ -33,16 +42,20 @@ class Score(InferTask):
         model, image = self.served.model(shipped=bool(request.get("shipped_weights"))), request["image"]
         if not image:
             raise InputError("There is no such image in the datastore.")
-        task, markups = model.task, None
+        task, file = model.task, None
         if task.needs_point:
             clicks = request.get("foreground")
             if not clicks or not isinstance(clicks, list) or not all(isinstance(click, list) for click in clicks):
                 raise InputError('Click the nodule: send params {"foreground": [[i, j, k]]}, in voxel indices.')
             scan = as_volume(image)
-            results = [model.score(scan, click, frame="voxel") for click in clicks]
-            for click, result in zip(clicks, results, strict=True):
-                result["point_lps_mm"] = scan.to_lps([*map(float, click)]).tolist()
-            markups = _write_markups(results, task.score_column)
+            insist = str(request.get("insist")).lower() == "true"
+            findings: list[Any] = [model.find(scan, click, frame="voxel", insist=insist) for click in clicks]
+            results = [model.cells(finding) | {"point_lps_mm": finding.point_lps_mm.tolist()} for finding in findings]
+            suffix = request.get("result_extension") or ".nii.gz"
+            if str(suffix).endswith(".json") or not model.info.outliner:
+                file = _write_markups(results, task.score_column)
+            else:
+                file = _write_mask(scan, [finding.mask() for finding in findings if finding.has_mask], suffix)
         else:
             results = [model.score(image)]
         prediction = [
@@ -50,7 +63,20 @@ class Score(InferTask):
             for index, (label, name) in enumerate(zip(task.labels, task.classes, strict=True))
         ]
         about = {key: model.info.record[key] for key in ("weights_hash", "score_meaning")}
-        return markups, {"prediction": prediction, "results": results, "threshold": model.info.threshold, **about}
+        return file, {"prediction": prediction, "results": results, "threshold": model.info.threshold, **about}
+
+
+def _write_mask(scan: Volume, masks: list[np.ndarray], suffix: str) -> str:
+    """1 in any of the nodules, on the grid of the file as it is stored. The server deletes it once it is sent."""
+    if suffix not in _MASK_SUFFIXES:
+        raise InputError(f"result_extension is {suffix!r}; expected one of {', '.join(_MASK_SUFFIXES)} or .mrk.json.")
+    image = sitk.GetImageFromArray(reduce(np.maximum, masks, np.zeros(scan.shape, np.uint8, order="F")).T)
+    image.SetSpacing(scan.spacing_mm.tolist())
+    image.SetOrigin(scan.index_to_lps[:3, 3].tolist())
+    image.SetDirection((scan.index_to_lps[:3, :3] / scan.spacing_mm).ravel().tolist())
+    with tempfile.NamedTemporaryFile(suffix=suffix, delete=False) as file:
+        sitk.WriteImage(image, file.name, useCompression=True)
+    return file.name
 
 
 def _write_markups(results: list[dict[str, Any]], score_column: str) -> str:

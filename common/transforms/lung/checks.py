@@ -11,6 +11,7 @@ from common.transforms.lung.near_lung import lung_is_near
 _FRAME_NAMES = {"lps": "LPS millimetres", "ras": "RAS millimetres", "voxel": "voxel indices"}
 _CLEARLY_DENSER_HU = 100
 _MOST_SPACING_MM = 5  # the coarsest in LIDC-IDRI
+_MOST_PIXEL_MM = 1.5
 _CHEST_WIDE_MM = 200
 
 
@@ -22,7 +23,7 @@ def to_lps(volume: Volume, point: np.ndarray, frame: str) -> np.ndarray:
 
 def check_inside(volume: Volume, given: np.ndarray, frame: str) -> None:
     if not volume.holds(to_lps(volume, given, frame)):
-        outside = f"{_describe(volume, given, frame)} is outside the scan, {_extent(volume)}."
+        outside = f"{describe_point(volume, given, frame)} is outside the scan, {_extent(volume)}."
         raise InputError(f"{outside} {_advice(volume, given, frame)}")
 
 
@@ -43,6 +44,16 @@ def check_scan(volume: Volume, point_lps_mm: np.ndarray) -> None:
         raise _not_hounsfield(volume, "in the point's slice", values, "with no air or lung")
 
 
+def check_resolution(volume: Volume) -> None:
+    """Refuse voxels that are coarser, within the axial plane, than any that outlines and scores were tested on."""
+    head_to_foot = np.abs(volume.index_to_lps[2, :3] / volume.spacing_mm).argmax()
+    if (pixel_mm := np.delete(volume.spacing_mm, head_to_foot).max()) > _MOST_PIXEL_MM + 0.01:
+        raise InputError(
+            f"{volume.name}: its voxels are {pixel_mm:.1f} mm wide in the axial plane; expected at most "
+            f"{_MOST_PIXEL_MM} mm. Export the axial series, at its own resolution."
+        )
+
+
 def _slice_at(volume: Volume, point_lps_mm: np.ndarray) -> np.ndarray:
     across = volume.axes()[0]
     level = int(np.clip(np.rint(volume.to_index(point_lps_mm)[across]), 0, volume.shape[across] - 1))
@@ -50,14 +61,14 @@ def _slice_at(volume: Volume, point_lps_mm: np.ndarray) -> np.ndarray:
     return volume.read_hu(box).squeeze(across)
 
 
-def check_near_lung(volume: Volume, given: np.ndarray, frame: str) -> None:
+def check_near_lung(volume: Volume, given: np.ndarray, frame: str, surrounding_mm: float) -> None:
     point = to_lps(volume, given, frame)
-    if lung_is_near(volume, point):
+    if lung_is_near(volume, point, surrounding_mm):
         return
     values = _slice_at(volume, point)
     if not np.any((values < -300) & (values > -1200)):  # a slice of the chest has air in it
         raise _not_hounsfield(volume, "in the point's slice", values, "with no air or lung")
-    raise InputError(f"{_describe(volume, given, frame)} has no lung near it. {_advice(volume, given, frame)}")
+    raise InputError(f"{describe_point(volume, given, frame)} has no lung near it. {_advice(volume, given, frame)}")
 
 
 def check_hounsfield(volume: Volume, patch: np.ndarray) -> None:
@@ -93,8 +104,8 @@ def check_box_frame(volume: Volume, given: np.ndarray, frame: str, size_mm: floa
     denser = _stands_out_hu(volume, there, size_mm) - _stands_out_hu(volume, here, size_mm)
     if denser > _CLEARLY_DENSER_HU and lung_is_near(volume, there):
         raise InputError(
-            f"{_describe(volume, given, frame)} shows no nodule of the detector's size, but as {_FRAME_NAMES[other]} "
-            f"it does. If the boxes are in that frame, pass --frame {other}."
+            f"{describe_point(volume, given, frame)} shows no nodule of the detector's size, but as "
+            f"{_FRAME_NAMES[other]} it does. If the boxes are in that frame, pass --frame {other}."
         )
 
 
@@ -115,7 +126,7 @@ def _not_hounsfield(volume: Volume, where: str, values: np.ndarray, finding: str
     )
 
 
-def _describe(volume: Volume, given: np.ndarray, frame: str) -> str:
+def describe_point(volume: Volume, given: np.ndarray, frame: str) -> str:
     return f"{volume.name}: the point ({', '.join(f'{v:g}' for v in given)}), read as {_FRAME_NAMES[frame]},"
 
 

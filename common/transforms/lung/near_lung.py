@@ -7,17 +7,16 @@ from common.io.volume import Volume
 
 _AERATED_HU = -400
 _ROOM_AIR_HU = -950
-_WHOLE_SLICE_MM = 120  # anything narrower is a crop, whose air is all taken for lung
+WHOLE_SLICE_MM = 120  # anything narrower is a crop, whose air is all taken for lung
 _TOUCHING_MM = 14
 _TOUCHING_FROM_SOLID_MM = 20
 _SOLID_HU = -20  # above fat, which the chest wall has and a mass has not
-_SURROUNDING_MM = 35
 _ENOUGH_MM2 = 12
 _AIRWAY_MM2, _AIRWAY_HU = 600, -920
 
 
-def lung_is_near(volume: Volume, point_lps_mm: np.ndarray) -> bool:
-    """True with lung within 14 mm (20 mm from solid tissue), or on several sides within 35 mm, as around a mass.
+def lung_is_near(volume: Volume, point_lps_mm: np.ndarray, surrounding_mm: float = 35) -> bool:
+    """True with lung within 14 mm (20 mm from solid tissue), or on several sides within `surrounding_mm`.
 
     It looks at five slices. Air around the patient or in the trachea does not count.
     """
@@ -30,7 +29,7 @@ def lung_is_near(volume: Volume, point_lps_mm: np.ndarray) -> bool:
     for level in np.unique(levels.clip(0, volume.shape[across] - 1)):
         box = tuple(slice(level, level + 1) if a == across else slice(None, None, step[a]) for a in range(3))
         hu = volume.read_hu(box).squeeze(across)
-        found = np.argwhere(_lung_mask(hu, (spacing * step)[in_plane])) * step[in_plane]
+        found = np.argwhere(lung_in(hu, (spacing * step)[in_plane])) * step[in_plane]
         offsets.append((np.insert(found, across, level, axis=1) - index) * spacing)
     vectors = np.concatenate(offsets)
     distances = np.linalg.norm(vectors, axis=1)
@@ -40,19 +39,23 @@ def lung_is_near(volume: Volume, point_lps_mm: np.ndarray) -> bool:
     solid = np.median(volume.read_hu(around)) > _SOLID_HU
     if np.sum(distances < (_TOUCHING_FROM_SOLID_MM if solid else _TOUCHING_MM)) >= enough:
         return True
-    near = (distances < _SURROUNDING_MM) & (distances > 0)
+    near = (distances < surrounding_mm) & (distances > 0)
     # The mean of the directions to the lung is short when they point all round, and near 1 from the chest wall.
     return bool(near.sum() >= 4 * enough and np.linalg.norm((vectors[near] / distances[near, None]).mean(0)) < 0.6)
 
 
-def _lung_mask(hu: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
-    air = hu < _AERATED_HU
-    if max(hu.shape * spacing_mm) < _WHOLE_SLICE_MM:
-        return air
+def body_in(hu: np.ndarray) -> np.ndarray:
+    """The largest piece of tissue in a slice, with the air that it encloses."""
     parts, count = ndimage.label(ndimage.binary_opening(hu >= _AERATED_HU, iterations=2))
-    if not count:
-        return np.zeros_like(air)
-    body = ndimage.binary_fill_holes(parts == 1 + np.bincount(parts.ravel())[1:].argmax())
+    return ndimage.binary_fill_holes(parts == 1 + np.bincount(parts.ravel())[1:].argmax()) if count else parts > 0
+
+
+def lung_in(hu: np.ndarray, spacing_mm: np.ndarray) -> np.ndarray:
+    air = hu < _AERATED_HU
+    if max(hu.shape * spacing_mm) < WHOLE_SLICE_MM:
+        return air
+    if not (body := body_in(hu)).any():
+        return body
     lung = air & body
     pockets, _ = ndimage.label(lung)
     areas_mm2 = np.bincount(pockets.ravel()) * spacing_mm.prod()

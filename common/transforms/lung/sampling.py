@@ -1,79 +1,33 @@
 """From a nodule's patch to a network's input. Axes are (slices, rows, columns) throughout."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import torch
-from scipy import ndimage
-from torch.nn import functional as F
 
 from common.errors import InputError
-from common.transforms.arguments import numbers, switch
+from common.transforms.arguments import number, numbers, switch
+from common.transforms.lung.grids import centred_grid, offsets_mm, resample, voxel_spacing_mm
 from common.transforms.lung.reading import LoadNoduled
 from common.transforms.pipeline import Data, ToInput
 
 AIR_HU = -1000.0
 
 
-def voxel_spacing_mm(index_to_offset_mm: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(index_to_offset_mm[:3, :3], axis=0)
-
-
-def centred_grid(shape: Sequence[int], steps_mm: np.ndarray, centre_mm: np.ndarray | float = 0.0) -> np.ndarray:
-    """The 4x4 matrix from an index in a grid to millimetres from the point. `steps_mm` has one column an axis."""
-    grid = np.eye(4)
-    grid[:3, :3] = steps_mm
-    grid[:3, 3] = centre_mm - steps_mm @ ((np.array(shape) - 1) / 2)
-    return grid
-
-
-def resample(
-    patch_hu: np.ndarray, index_to_offset_mm: np.ndarray, grid: np.ndarray, shape: Sequence[int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """The patch on `grid`, and a mask of the grid's voxels that overlap it.
-
-    Trilinear, after smoothing along axes where the grid is coarser, so that noise does not alias.
-    """
-    to_patch = np.linalg.solve(index_to_offset_mm, grid)
-    stride = np.linalg.norm(to_patch[:3, :3], axis=1)  # patch voxels to a grid voxel
-    size = np.array(patch_hu.shape)
-    sigma = 0.35 * np.sqrt(np.maximum(stride**2 - 1, 0)) * (size > 1)
-    if sigma.max() > 0.2:
-        patch_hu = ndimage.gaussian_filter(patch_hu, sigma * (sigma > 0.2), mode="nearest", truncate=3)
-    # grid_sample's coordinates run from -1 to 1 over the patch, with the last axis first.
-    to_unit = np.column_stack([to_patch[:3, :3], to_patch[:3, 3] - (size - 1) / 2]) / (size / 2)[:, None]
-    positions = torch.from_numpy(to_unit[::-1].astype(np.float32)) @ _indices(tuple(shape))
-    limit = ((size + stride - 0.02) / size)[::-1, None].astype(np.float32)
-    inside = (np.abs(positions.numpy()) < limit).all(0).reshape(shape)
-    locations = positions.T.view(1, *shape, 3)
-    return F.grid_sample(torch.from_numpy(patch_hu)[None, None], locations, "bilinear", "border", False)[
-        0, 0
-    ].numpy(), inside
-
-
-@lru_cache(maxsize=4)
-def _indices(shape: tuple[int, ...]) -> torch.Tensor:
-    """(4, voxels): each voxel's index, and a 1."""
-    return torch.from_numpy(np.vstack([np.indices(shape).reshape(3, -1), np.ones(np.prod(shape))])).float()
-
-
-def offsets_mm(shape: Sequence[int], spacing_mm: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Along each axis, the voxels' signed distances from the middle. The arrays broadcast together."""
-    return np.ix_(*(np.float32((np.arange(n) - (n - 1) / 2) * mm) for n, mm in zip(shape, spacing_mm, strict=True)))
-
-
 class SampleNoduled(ToInput):
     """Crop the output of `LoadNoduled` around its point, as float32 (channels, *shape) scaled to -1..1.
 
     Whatever lies outside the scan is air. A `shape` of two numbers is one axial plane. It also gives
-    `input_to_offset_mm`, the 4x4 matrix from an index in the crop to millimetres from the point.
+    `input_to_offset_mm`, the 4x4 matrix from an index in the crop to millimetres from the point, and `outline`, a
+    training case's mask on the crop.
 
     Args:
         spacing_mm: of the crop, along (superior, posterior, left). None takes the scan's own voxels, untouched.
         distance_channels: add two channels, each voxel's distance from the crop's centre within its slice and across
             slices, in centimetres. They tell a network where the point is and, if it does not resample, the scale.
+        widen: spread the crop's voxels out until it is this many times as wide as the nodule, if the reader has
+            outlined a large one.
 
     Example:
         >>> patch = LoadNoduled()({"image": "scan", "point": (52, 14, -96)})
@@ -89,6 +43,7 @@ class SampleNoduled(ToInput):
         spacing_mm: Sequence[float] | None = (1.0, 1.0, 1.0),
         window_hu: Sequence[float] = (-1000, 400),
         distance_channels: bool = False,
+        widen: float = 0,
     ) -> None:
         shape = numbers("shape", shape, 2, 3, low=1, whole=True)
         spacing_mm = None if spacing_mm is None else numbers("spacing_mm", spacing_mm, len(shape), low=0.01)
@@ -99,10 +54,15 @@ class SampleNoduled(ToInput):
         self.shape = (1, *shape) if self.planar else tuple(shape)
         self.spacing_mm = None if spacing_mm is None else np.array((1.0, *spacing_mm) if self.planar else spacing_mm)
         self.distance_channels = switch("distance_channels", distance_channels)
+        self.widen = number("widen", widen)
 
     def convert(self, data: Data) -> dict[str, Any]:
-        grid = self.grid(data["index_to_offset_mm"])
-        return {"image": torch.from_numpy(self.scale(*self.sample(data, grid), grid)), "input_to_offset_mm": grid}
+        grid = self.widened(self.grid(data["index_to_offset_mm"]), np.asarray(data.get("extent_mm", 0)).item())
+        crop = {"image": torch.from_numpy(self.scale(*self.sample(data, grid), grid)), "input_to_offset_mm": grid}
+        shares = np.zeros(self.shape, np.float32)
+        if "readers_share" in data:
+            shares = np.multiply(*resample(data["readers_share"], data["index_to_offset_mm"], grid, self.shape))
+        return crop | {"outline": torch.from_numpy(shares[None])}
 
     def grid(self, index_to_offset_mm: np.ndarray, centre_mm: Sequence[float] = (0, 0, 0)) -> np.ndarray:
         """The 4x4 matrix from an index in the crop to millimetres from the point."""
@@ -113,6 +73,13 @@ class SampleNoduled(ToInput):
         # The odd fraction settles ties the same way in formats that store positions with different precision.
         shift[:3, 3] = np.floor(centre - (np.array(self.shape) - 1) / 2 + 0.5037)
         return index_to_offset_mm @ shift
+
+    def widened(self, grid: np.ndarray, extent_mm: float) -> np.ndarray:
+        """The grid, enlarged about its centre if a nodule this wide would not fit its slices with a margin."""
+        zoom = self.widen * extent_mm / (voxel_spacing_mm(grid) * self.shape)[1:].min()
+        if zoom <= 1:
+            return grid
+        return centred_grid(self.shape, grid[:3, :3] * zoom, (grid @ [*(np.array(self.shape) - 1) / 2, 1])[:3])
 
     def sample(self, data: Data, grid: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Hounsfield units on `grid`, and the mask of what the scan covers. The scan's own voxels are copied."""

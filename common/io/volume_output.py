@@ -1,0 +1,23 @@
+"""Masks and maps on a scan's own grid, as NIfTI files."""
+
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+
+from common.io.volume import Volume
+
+
+def placed_on(scan: Volume, values: np.ndarray, values_to_lps: np.ndarray) -> np.ndarray:
+    """Put values from 0 to 255, over some of the scan's voxels in any axis order, into a volume of them all."""
+    to_scan, at = np.linalg.solve(scan.index_to_lps, values_to_lps), np.nonzero(values)
+    whole = np.zeros(scan.shape, np.uint8, order="F")
+    whole[tuple(np.rint(to_scan[:3, :3] @ at + to_scan[:3, 3:]).astype(int))] = values[at]
+    return whole
+
+
+def write_labels(path: Path, values: np.ndarray, index_to_lps: np.ndarray) -> None:
+    image = nib.Nifti1Image(values, np.diag([-1, -1, 1, 1]) @ index_to_lps)
+    image.header.set_xyzt_units("mm")
+    image.set_sform(image.affine, "scanner")
+    nib.save(image, path)

@@ -1,0 +1,154 @@
+"""From a click to an outline, measurements and a score, with the shipped weights."""
+
+import shutil
+
+import monai.bundle
+import nibabel as nib
+import numpy as np
+import pytest
+
+from common import api
+from common.catalog import find_bundle
+from common.demo.phantom import SMALL_LPS_MM, SPICULATED_LPS_MM, chest_phantom
+from common.errors import InputError, find_input_error
+from common.exams.lung.place import side_of
+from common.io.volume import Volume
+from tests.samples import ball, read_csv, write_csv, write_nifti
+
+EMPTY_LUNG = (-60, 30, -90)
+
+
+@pytest.fixture(scope="module")
+def model():
+    return api.load("anisotropic")
+
+
+@pytest.mark.parametrize("diameter", [5, 10, 20])
+def test_a_ball_has_its_size_and_centre(model, diameter):
+    hu, affine = ball(diameter / 2, shape=(60, 60, 36), spacing=(0.7, 0.7, 1.25))
+    found = model.score(hu, (1, -1.5, 1), index_to_lps=affine)
+    assert (found["long_axis_mm"], found["short_axis_mm"]) == pytest.approx((diameter + 0.7,) * 2, abs=0.9)
+    assert found["volume_mm3"] == pytest.approx(np.pi / 6 * diameter**3, rel=0.3)
+    assert [found[f"centre{axis}"] for axis in "XYZ"] == pytest.approx([0, 0, 0], abs=0.7)
+    assert (found["nodule_type"], found["calcified"], found["side"]) == ("solid", False, "")
+
+
+@pytest.mark.parametrize(("diameter", "cavity"), [(45, 0), (70, 0), (56, 30)])
+def test_a_mass_is_outlined_whole_and_is_not_benign(model, diameter, cavity):
+    hu, affine = ball(diameter / 2, shape=(116, 116, 44), spacing=(1, 1, 2.5))
+    hu[ball(cavity / 2, shape=hu.shape, spacing=(1, 1, 2.5))[0] > -400] = -950
+    found = model.score(hu, (2, 3, -2), index_to_lps=affine)
+    assert found["long_axis_mm"] == pytest.approx(diameter, rel=0.08) and found["prediction"] == "malignant"
+
+
+def test_a_single_slice_has_axes_and_no_volume():
+    hu, affine = ball(11, shape=(64, 64, 1), spacing=(0.7, 0.7, 1))
+    found = api.load("cnn_elm").score(hu, (2, 0, 0), index_to_lps=affine)
+    assert (found["long_axis_mm"], found["volume_mm3"]) == (pytest.approx(23, abs=1.5), None)
+
+
+def test_a_loose_click_gives_the_same_result(model, phantom_dicom):
+    clicks = [np.add(SPICULATED_LPS_MM, miss) for miss in ((0, 0, 0), (0, 0, 4), (-3, 3, -2))]
+    found = [model.score(phantom_dicom, click) for click in clicks]
+    assert np.ptp([own["p_malignant"] for own in found]) < 0.03
+    assert np.ptp([own["long_axis_mm"] for own in found]) < 1
+
+
+def test_a_point_with_no_nodule_is_refused_by_each_route_unless_the_user_insists(phantom_dicom, tmp_path, screening):
+    rows = [{"image": phantom_dicom} | dict(zip(("coordX", "coordY", "coordZ"), EMPTY_LUNG, strict=True))]
+    manifest, bundle = write_csv(tmp_path / "cases.csv", rows), find_bundle("cnn_elm")
+    status, printed = screening("predict", "cnn_elm", manifest, "--output", tmp_path / "a")
+    (refused,) = read_csv(tmp_path / "a/predictions.csv")
+    assert (status, refused["status"], refused["p_malignant"]) == (1, "error", "") and "--insist" in printed
+    options = {
+        "config_file": bundle.config_files("inference"),
+        "bundle_root": str(bundle.root),
+        "manifest": str(manifest),
+    }
+    with pytest.raises(RuntimeError) as raised:
+        monai.bundle.run("inference", **options, output_dir=str(tmp_path / "b"))
+    assert "has no nodule" in str(find_input_error(raised.value))
+
+    assert screening("predict", "cnn_elm", manifest, "--output", tmp_path / "a", "--insist", "--resume")[0] == 0
+    monai.bundle.run("inference", **options, output_dir=str(tmp_path / "b"), insist=True)
+    (insisted,) = read_csv(tmp_path / "a/predictions.csv")
+    assert [insisted] == read_csv(tmp_path / "b/predictions.csv")
+    assert (insisted["status"], insisted["long_axis_mm"], insisted["mask"], insisted["centreY"]) == (
+        "ok",
+        "",
+        "",
+        "30.0",
+    )
+    assert "as you insisted" in insisted["message"] and insisted["message"] in (tmp_path / "a/report.html").read_text()
+
+
+def test_insisting_changes_nothing_for_a_click_in_a_nodule(model, phantom_dicom):
+    assert model.score(phantom_dicom, (55, 14, -94), insist=True) == model.score(phantom_dicom, (55, 14, -94))
+
+
+def test_the_outliner_answers_none_and_agrees_with_the_classifiers(model, phantom_dicom):
+    outliner = api.load("outliner")
+    assert outliner.score(phantom_dicom, EMPTY_LUNG)["prediction"] == "none"
+    own, theirs = (each.score(phantom_dicom, SMALL_LPS_MM) for each in (outliner, model))
+    assert own["prediction"] == "nodule"
+    for column in ("p_nodule", "long_axis_mm", "volume_mm3"):
+        assert own[column] == pytest.approx(theirs[column], abs=1e-3)
+
+
+@pytest.mark.parametrize("order", [((0, 1, 2), (1, 1, 1)), ((2, 0, 1), (-1, 1, -1))])
+def test_the_mask_lies_on_the_scans_own_grid_and_has_the_reported_volume(phantom, tmp_path, order):
+    scan = nib.load(write_nifti(tmp_path / "a.nii", phantom.hu, phantom.index_to_lps, *order))
+    results = api.predict("cnn_elm", tmp_path / "a.nii", tmp_path / "out", at=[SPICULATED_LPS_MM, SMALL_LPS_MM])
+    for row, side in zip(read_csv(tmp_path / "out/predictions.csv"), ("left", "right"), strict=True):
+        mask = nib.load(results.folder / row["mask"])
+        inside = np.asarray(mask.dataobj) == 1
+        assert mask.shape == scan.shape and np.allclose(mask.affine, scan.affine, atol=1e-4)
+        assert inside.sum() * np.prod(mask.header.get_zooms()) == pytest.approx(float(row["volume_mm3"]), abs=0.1)
+        assert np.median(np.asarray(scan.dataobj)[inside]) > -300 and row["side"] == side
+
+
+def test_a_resumed_job_keeps_its_measurements_and_masks(phantom_dicom, tmp_path):
+    points = [SPICULATED_LPS_MM, (900, 0, 0)]
+    api.predict("cnn_elm", phantom_dicom, tmp_path, at=points)
+    first = read_csv(tmp_path / "predictions.csv")
+    written = (tmp_path / first[0]["mask"]).stat().st_mtime_ns
+    api.predict("cnn_elm", phantom_dicom, tmp_path, at=points, resume=True)
+    assert read_csv(tmp_path / "predictions.csv") == first and first[0]["slice"] in ("19", "20", "21")
+    assert (tmp_path / first[0]["mask"]).stat().st_mtime_ns == written
+
+
+def test_the_side_holds_off_centre_and_is_blank_where_one_lung_is_out_of_view(phantom):
+    moved = phantom.index_to_lps.copy()
+    moved[0, 3] -= 300
+    scan = Volume.from_array("moved", phantom.hu, moved)
+    assert [side_of(scan, np.subtract(p, (300, 0, 0))) for p in (SPICULATED_LPS_MM, SMALL_LPS_MM)] == ["left", "right"]
+    touching = Volume.from_array("touching", phantom.hu[12:], phantom.index_to_lps)
+    assert side_of(touching, np.array([41, 14, -96])) == "left"
+    half = np.pad(phantom.hu[165:], [(0, 165), (0, 0), (0, 0)], constant_values=-1000)
+    assert side_of(Volume.from_array("half", half, phantom.index_to_lps), np.array([-120, 14, -96])) == ""
+
+
+@pytest.mark.parametrize(("spacing", "reason"), [((2, 2, 2), "2.0 mm wide"), ((0.9, 3, 0.9), "axial series")])
+def test_voxels_that_were_not_tested_are_refused_even_when_the_user_insists(model, spacing, reason):
+    coarse = chest_phantom(spacing)
+    with pytest.raises(InputError, match=reason):
+        model.score(coarse.hu, SPICULATED_LPS_MM, index_to_lps=coarse.index_to_lps, insist=True)
+
+
+def test_another_outliner_is_used_and_weights_without_one_refuse_it(phantom_dicom, tmp_path):
+    own = shutil.copytree(find_bundle("outliner").weights.parent, tmp_path / "own") / "model.pt"
+    assert api.load("cnn_elm", outliner=own).pipeline.reading[0].outliner == own
+    with pytest.raises(InputError, match="not of outliner"):
+        api.load("cnn_elm", outliner=find_bundle("dirlean").weights)
+    with pytest.raises(InputError, match="do not call on an outliner"):
+        api.load("retinopathy", outliner=own)
+
+
+def test_an_outliner_that_learnt_from_a_patient_stays_out_of_their_evaluation(nodule_set, tmp_path):
+    weights = api.train("cnn_elm", nodule_set, tmp_path / "run", variant="no_elm", settings={"epochs": 1})
+    known = api.load("outliner").info.record["seen"]["train"]["patients"][0]
+    rows = [row | {"image": nodule_set.parent / row["image"]} for row in read_csv(nodule_set)[:2]]
+    manifest = write_csv(tmp_path / "cases.csv", [rows[0] | {"patient_id": known}, rows[1]])
+    api.evaluate("cnn_elm", manifest, tmp_path / "out", weights=weights)
+    assert [bool(row["long_axis_mm"]) for row in read_csv(tmp_path / "out/predictions.csv")] == [False, True]
+    assert "patients of 1 rows" in (tmp_path / "out/report.html").read_text()
