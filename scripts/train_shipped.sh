@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Trains the shipped weights.
 #
-#     scripts/train_shipped.sh DATA RUNS
+#     scripts/train_shipped.sh DATA SCANS RUNS
 #
-# DATA holds lidc/slabs, lidc/axial, lidc/cubes, aptos, idrid, inbreast and mias, each with a labels.csv; the model
-# cards describe them. To ship a run, copy its model.pt and model.json to the bundle's models/ folder.
+# DATA holds lidc/slabs, lidc/axial, lidc/cubes, aptos, idrid, inbreast and mias, each with a labels.csv, and SCANS twelve
+# whole chest CTs with a findings.csv; the model cards describe them. To ship a run, copy its model.pt and model.json to
+# the bundle's models/ folder. Ship the outliner before training the nodule classifiers, which call on it.
 set -euo pipefail
-data=$1 runs=$2
+data=$1 scans=$2 runs=$3 root=$(dirname "$0")/..
 
 train() {
     local run=$1 bundle=$2 set=$3
@@ -14,17 +15,23 @@ train() {
     screening train "$bundle" "$data/$set/labels.csv" --output "$runs/$run" --set "cache_dir=$runs/cache" --resume "$@"
 }
 
-lidc=(
-    --set "exclude=$data/lidc/cubes/labels.csv"
-    --set public_data=LIDC-IDRI
-    --set "score_meaning=The score is radiologists' suspicion of malignancy in LIDC-IDRI, where about 3 in 10 nodules were rated malignant. It is not a risk of cancer."
-)
-train dirlean_first dirlean lidc/slabs "${lidc[@]}" --set score_test=false
-# A second cycle. The saved split keeps the patients where they were, while the seed varies the augmentation.
-screening train dirlean "$runs/dirlean_first/split.csv" --output "$runs/dirlean" --set "cache_dir=$runs/cache" --resume \
-    --weights "$runs/dirlean_first/model.pt" --seed 1 --epochs 22 --set learning_rate=0.0012 "${lidc[@]}"
-train anisotropic anisotropic lidc/slabs "${lidc[@]}"
-train cnn_elm cnn_elm lidc/axial "${lidc[@]}"
+# On two processes, each with half of the recipe's batch.
+train_lung() {
+    local run=$1 bundle=$root/bundles/lung_nodule_$2 manifest=$3
+    shift 3
+    OMP_NUM_THREADS=1 torchrun --nproc_per_node=2 -m monai.bundle run training --bundle_root "$bundle" \
+        --config_file "['$bundle/configs/train.json','$bundle/configs/multi_gpu_train.json']" --resume True \
+        --manifest "$manifest" --output_dir "$runs/$run" --cache_dir "$runs/cache" --public_data LIDC-IDRI "$@"
+}
+
+python "$root/scripts/lidc_manifests.py" "$data" "$scans" "$runs"
+[ -f "$runs/outlines.csv" ] || screening import outlines "$runs/nodules.csv" --output "$runs/outlines.csv"
+# scripts/measure_outliner.py scores its test split, from the click on.
+train_lung outliner segmentation "$runs/outlines.csv" --batch_size 14 --val_interval 4 --score_test False
+for name in dirlean anisotropic cnn_elm; do
+    train_lung $name classification_$name "$runs/slabs.csv" --batch_size 16 --exclude "$data/lidc/cubes/labels.csv" \
+        --score_meaning "The score is radiologists' suspicion of malignancy in LIDC-IDRI, where about 3 in 10 nodules were rated malignant. It is not a risk of cancer."
+done
 
 train retinopathy_first retinopathy aptos --variant imagenet --set "public_data=APTOS 2019" --set score_test=false
 train retinopathy retinopathy aptos --weights "$runs/retinopathy_first/model.pt" --seed 1 --set 'cohort#split#seed=0' \

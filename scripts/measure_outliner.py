@@ -1,0 +1,209 @@
+"""Measure the outliner from click to measurements, as users meet it, and print its card's figures as JSON.
+
+    python -m scripts.measure_outliner validation|test DATA SCANS RUNS [WEIGHTS]
+
+The folders are as in train_shipped.sh. docs/results/outliner.json is the test's output.
+"""
+
+import json
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from common.catalog import OUTLINER, find_bundle
+from common.data import Case, Task, read_manifest
+from common.engine import OutlineNoduled
+from common.errors import InputError
+from common.exams.lung.outliner import load_outliner
+from common.io.files import write_json
+from common.metrics.bootstrap import with_intervals
+from common.metrics.classification import auc
+from common.metrics.summary import patients_of, summarise
+from common.transforms.lung.grids import offset_to_lps
+from common.transforms.lung.masks import on_patch, read_mask
+from common.weights.record import read_record
+from scripts.held_out_nodules import SCANNERS, TASK, HeldOut, changed, enlarged
+from scripts.lidc_manifests import readings
+
+Read = dict[str, Any] | None
+reader = OutlineNoduled()
+
+
+def outlined(case: Case, **request: Any) -> Read:
+    try:
+        return reader(case.request() | request)
+    except InputError:
+        return None
+
+
+def estimate(cases: Sequence[Case], values: Sequence[Any], statistic: Callable[..., Any] = np.mean) -> dict[str, Any]:
+    """Of each case's value or list of values, leaving out the cases that have None."""
+    kept = [i for i, value in enumerate(values) if value is not None]
+    if not kept:
+        return {"cases": 0}
+    own = [np.atleast_1d(values[i]) for i in kept]
+    found = with_intervals(
+        lambda at: {"": float(statistic(np.concatenate([own[i] for i in at])))}, patients_of([cases[i] for i in kept])
+    )
+    return {"cases": len(kept), **found[""]}
+
+
+def column(rows: Sequence[Mapping[str, str]], name: str) -> np.ndarray:
+    return np.array([float(row[name]) for row in rows])
+
+
+def others(values: np.ndarray) -> np.ndarray:
+    """For each reader, the mean of the others."""
+    return (values.sum() - values) / (len(values) - 1)
+
+
+def sizes(cases: Sequence[Case], reads: Sequence[Read], truth: Sequence[tuple[float, float]]) -> dict[str, Any]:
+    """Against each case's diameter and volume."""
+    cells: list[Any] = [read["measurements"].cells() if read else {} for read in reads]
+    long_mm = [c["long_axis_mm"] - mm if c else None for c, (mm, _) in zip(cells, truth, strict=True)]
+    volume = [c["volume_mm3"] / v - 1 if c.get("volume_mm3") else None for c, (_, v) in zip(cells, truth, strict=True)]
+    return {
+        "found": estimate(cases, [read is not None for read in reads]),
+        "long_axis_error_mm": estimate(cases, long_mm, lambda e: np.median(np.abs(e))),
+        "long_axis_bias_mm": estimate(cases, long_mm, np.median),
+        "volume_error": estimate(cases, volume, lambda e: np.median(np.abs(e))),
+        "volume_bias": estimate(cases, volume, np.median),
+    }
+
+
+def dice(case: Case, read: Read) -> float | None:
+    if not read or not case.mask:
+        return None
+    mask, drawn = read_mask(case.mask, read["point_lps_mm"]), read["measurements"].mask
+    wanted = on_patch(mask, read["index_to_offset_mm"], drawn.shape) >= 0.499
+    return float(2 * (wanted & drawn).sum() / (wanted.sum() + drawn.sum()))
+
+
+def ends_mm(mask: np.ndarray, index_to_offset_mm: np.ndarray) -> np.ndarray:
+    """A mask's bottom and top."""
+    heights = np.argwhere(mask) @ index_to_offset_mm[0, :3] + index_to_offset_mm[0, 3]
+    return np.array([heights.min(), heights.max()]) + np.array([-0.5, 0.5]) * np.abs(index_to_offset_mm[0, :3]).max()
+
+
+def end_errors(case: Case, read: Read, slab: Case) -> np.ndarray | None:
+    """How far the outline's bottom and top are from those that half of the readers drew in the nodule's slab."""
+    if not read or not slab.mask:
+        return None
+    shares, to_offset = read_mask(slab.mask, np.array(slab.point))
+    own = np.linalg.solve(offset_to_lps(np.array(case.point)), offset_to_lps(read["point_lps_mm"]))
+    return np.abs(
+        ends_mm(read["measurements"].mask, own @ read["index_to_offset_mm"]) - ends_mm(shares >= 0.5, to_offset)
+    )
+
+
+def descriptions(cases: Sequence[Case], reads: Sequence[Read], rows: Sequence[Any]) -> dict[str, Any]:
+    """Subsolid is a mean texture under 3.5, and calcified or spiculated what over half of the readers say."""
+    found: dict[str, Any] = {}
+    textures = [column(own, "texture") for own in rows]
+    said = [read["measurements"] if read else None for read in reads]
+    calcified = [np.isin(column(own, "calcification"), (1, 2, 3, 5)) for own in rows]
+    for name, votes, answers in (
+        (
+            "subsolid",
+            [(t <= 3, t.mean() < 3.5, others(t) < 3.5) for t in textures],
+            [m and m.nodule_type != "solid" for m in said],
+        ),
+        ("calcified", [(c, c.mean() > 0.5, others(c) > 0.5) for c in calcified], [m and m.calcified for m in said]),
+    ):
+        for kind in (True, False):
+            title = name if kind else f"not_{name}"
+            ours = [a == kind if v[1] == kind and a is not None else None for a, v in zip(answers, votes, strict=True)]
+            theirs = [each[rest == kind] == kind if np.any(rest == kind) else None for each, _, rest in votes]
+            found |= {title: estimate(cases, ours), f"readers_{title}": estimate(cases, theirs)}
+    kept = [i for i, measured in enumerate(said) if measured]
+    marked = np.array([np.mean(column(rows[i], "spiculation") >= 3) > 0.5 for i in kept])
+    scores = np.array([said[i].spiculation for i in kept])  # type: ignore[union-attr]
+    spiculation = with_intervals(lambda at: {"": auc(marked[at], scores[at])}, patients_of([cases[i] for i in kept]))
+    return found | {"spiculation_auc": {"cases": len(kept), **spiculation[""]}}
+
+
+def on_slabs(slabs: Sequence[Case], every: Sequence[Read], readers: Mapping[str, Any]) -> dict[str, Any]:
+    agreed = [i for i, case in enumerate(slabs) if len(case.ratings) >= 3]
+    cases, reads = [slabs[i] for i in agreed], [every[i] for i in agreed]
+    rows = [readers[case.cells["nodule_id"]] for case in cases]
+    diameters, volumes = ([column(own, name) for own in rows] for name in ("diameter_mm", "volume_mm3"))
+    return {
+        "found_of_any_reader": estimate(slabs, [read is not None for read in every]),
+        **sizes(cases, reads, [(d.mean(), v.mean()) for d, v in zip(diameters, volumes, strict=True)]),
+        "readers_long_axis_error_mm": estimate(cases, [np.abs(d - others(d)) for d in diameters], np.median),
+        "readers_volume_error": estimate(cases, [np.abs(v / others(v) - 1) for v in volumes], np.median),
+        "dice": estimate(cases, list(map(dice, cases, reads))),
+        **descriptions(cases, reads, rows),
+    }
+
+
+def on_cubes(held_out: HeldOut, readers: Mapping[str, Any]) -> dict[str, Any]:
+    cubes, reads = held_out.cubes, [outlined(cube) for cube in held_out.cubes]
+    truth = [
+        (column(own, "diameter_mm").mean(), column(own, "volume_mm3").mean())
+        for own in (readers[cube.cells["nodule_id"]] for cube in cubes)
+    ]
+    ends = estimate(cubes, list(map(end_errors, cubes, reads, held_out.twins)), np.median)
+    found = {"as they are": sizes(cubes, reads, truth) | {"end_error_mm": ends}}
+    for name, change in SCANNERS.items():
+        found[name] = sizes(cubes, [outlined(cube, image=changed(cube, change)) for cube in cubes], truth)
+    return found
+
+
+def on_scans(cases: Sequence[Case], slabs: Sequence[Case]) -> dict[str, Any]:
+    """A nodule's slab is the one of its patient whose diameter is nearest to its own."""
+    reads = [outlined(case) for case in cases]
+    truth = [(case.diameter_mm or 0, float(case.cells["volume_mm3"])) for case in cases]
+    twins = [
+        min((s for s in slabs if s.groups == c.groups), key=lambda s: abs((s.diameter_mm or 0) - (c.diameter_mm or 0)))
+        for c in cases
+    ]
+    return sizes(cases, reads, truth) | {
+        "end_error_mm": estimate(cases, list(map(end_errors, cases, reads, twins)), np.median)
+    }
+
+
+def on_tumours(cases: Sequence[Case]) -> dict[str, Any]:
+    """Each as it is, and with its whole scan enlarged by 1.6, as the only way to a real mass of 80 mm."""
+    found = {}
+    for case in cases:
+        scan, point = enlarged(case, 1.6)
+        reads = {"own": outlined(case), "enlarged": outlined(case, image=scan, point=point)}
+        found[case.cells["patient_id"]] = {
+            "algorithms_volume_mm3": [float(case.cells[name]) for name in ("volume_low", "volume_mm3", "volume_high")],
+            **{name: read["measurements"].cells() if read else None for name, read in reads.items()},
+        }
+    return found
+
+
+def detection(cases: Sequence[Case], reads: Sequence[Read], threshold: float) -> dict[str, Any]:
+    """As `evaluate` reports it, with 0 for a point that is refused. The cases without a mask are the empty ones."""
+    p = np.array([read["p_nodule"] if read else 0 for read in reads])
+    labelled = [replace(case, label=int(bool(case.mask)), diameter_mm=None) for case in cases]
+    return summarise(Task(["none", "nodule"], needs_point=True), labelled, np.column_stack([1 - p, p]), threshold)
+
+
+def main(split: str, data: Path, scans: Path, runs: Path, weights: Path | None = None) -> dict[str, Any]:
+    reader.outliner = weights
+    held_out, readers = HeldOut.of(split, data, scans, runs), readings(data)
+    slabs = read_manifest(runs / "slabs.csv", TASK, labelled=True).cases
+    nodules, empty = ([outlined(case) for case in own] for own in (held_out.slabs, held_out.empty))
+    if split == "test" and not weights:  # reports quote it
+        shipped = find_bundle(OUTLINER).weights
+        test = detection(held_out.slabs + held_out.empty, nodules + empty, load_outliner().threshold)
+        write_json(shipped.with_suffix(".json"), read_record(shipped) | {"test": test})
+    return {
+        "slabs": on_slabs(held_out.slabs, nodules, readers),
+        "cubes": on_cubes(held_out, readers),
+        "scans": on_scans(held_out.in_scans, slabs),
+        "tumours": on_tumours(held_out.tumours),
+        "empty_points_scored": estimate(held_out.empty, [read is not None for read in empty]),
+    }
+
+
+if __name__ == "__main__":
+    print(json.dumps(main(sys.argv[1], *map(Path, sys.argv[2:])), indent=2))
