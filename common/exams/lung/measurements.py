@@ -122,7 +122,7 @@ def axes_of(inside: np.ndarray, index_to_offset_mm: np.ndarray, edge_at: float =
     """Measure between the points where `inside` falls through `edge_at`, so that the result is finer than a voxel."""
     in_plane = index_to_offset_mm[:3, 1:3]
     best = (-1.0, 0, np.zeros((2, 2)), np.zeros((1, 2)))
-    for level in np.flatnonzero((inside >= MASK_FROM).any((1, 2))).tolist():
+    for level in np.flatnonzero((inside >= max(MASK_FROM, edge_at)).any((1, 2))).tolist():
         edge, filled = _edge_and_area(inside[level], edge_at)
         chords = squareform(pdist(edge @ in_plane.T))
         if chords.max() > best[0]:
