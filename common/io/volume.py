@@ -67,6 +67,10 @@ class Volume:
     def to_lps(self, index: Iterable[float]) -> np.ndarray:
         return (self.index_to_lps @ [*index, 1.0])[:3]
 
+    def slice_index(self, point_lps_mm: np.ndarray, axis: int) -> int:
+        """The nearest index to a point along one of (i, j, k)."""
+        return int(np.clip(np.rint(self.to_index(point_lps_mm)[axis]), 0, self.shape[axis] - 1))
+
     def holds(self, point_lps_mm: np.ndarray) -> bool:
         index = self.to_index(point_lps_mm)
         return bool(np.all((index >= -0.501) & (index <= np.array(self.shape) - 0.499)))

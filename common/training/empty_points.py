@@ -14,10 +14,9 @@ from common.data.task import Task
 from common.errors import InputError
 from common.io.scan import open_scan
 from common.io.table import parse_number
+from common.transforms.lung.checks import is_chest_wide
 from common.transforms.lung.reading import LoadNoduled
 from common.transforms.lung.scenes import background_of, scan_of
-
-_CHEST_WIDE_MM = 200
 
 
 def import_outlines(manifest: Path, most_scans: int = 20) -> Imported:
@@ -39,7 +38,7 @@ def import_outlines(manifest: Path, most_scans: int = 20) -> Imported:
     order = np.random.RandomState(0).permutation(len(firsts))
     whole: list[Case] = []
     for case in tqdm([firsts[i] for i in order], desc="Looking for whole scans", unit="scan", disable=None):
-        if len(whole) < most_scans and _is_whole(case):
+        if len(whole) < most_scans and is_chest_wide(open_scan(*scan_of(case))):
             whole.append(case)
     if not whole:
         raise InputError(f"{manifest}: names no whole chest CT, which the outliner needs to learn what is no nodule.")
@@ -54,11 +53,6 @@ def _size_mm(case: Case) -> float:
         return parse_number(case.cells.get("diameter_mm", "").replace(",", "."))
     except ValueError:
         return 0
-
-
-def _is_whole(case: Case) -> bool:
-    scan = open_scan(*scan_of(case))
-    return bool(min((scan.spacing_mm * scan.shape)[list(scan.axes()[1:])]) >= _CHEST_WIDE_MM)
 
 
 def _empty_rows(case: Case, marks: list[Case], count: int) -> list[dict[str, Any]]:

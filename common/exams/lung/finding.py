@@ -14,7 +14,7 @@ from common.exams.finding import Finding, Region
 from common.exams.lung import measurements
 from common.exams.lung.measurements import Measurements
 from common.exams.lung.pictures import CAPTION, nodule_picture
-from common.exams.lung.place import side_of, slice_index, slice_number
+from common.exams.lung.place import side_of, slice_number
 from common.io.volume import Volume
 from common.io.volume_output import placed_on, write_labels
 from common.transforms.lung.grids import offset_to_lps, resample
@@ -125,7 +125,7 @@ class Nodule(Finding):
     def region(self) -> Region | None:
         if self.source.dicom_slice is None:
             return None
-        header, frame = self.source.dicom_slice(slice_index(self.source, self.point_lps_mm, 2))
+        header, frame = self.source.dicom_slice(self.source.slice_index(self.point_lps_mm, 2))
         pixel = self.source.to_index(self.point_lps_mm)[:2]
         kind = _NODULE if self.measurements or self.p_nodule is None else _NO_NODULE
         return Region(header, _CT_PROCEDURE, frame, kind, self.point_lps_mm, pixel)

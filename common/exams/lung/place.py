@@ -45,15 +45,11 @@ def side_of(scan: Volume, point_lps_mm: np.ndarray) -> str:
     return "left" if offset_mm > 0 else "right"
 
 
-def slice_index(scan: Volume, point_lps_mm: np.ndarray, axis: int) -> int:
-    return int(np.clip(np.rint(scan.to_index(point_lps_mm)[axis]), 0, scan.shape[axis] - 1))
-
-
 def slice_number(scan: Volume, point_lps_mm: np.ndarray) -> int:
     """As a viewer shows it: DICOM's instance or frame number, or else the slice's place in the file, from 1."""
     if scan.dicom_slice is None:
-        return 1 + slice_index(scan, point_lps_mm, scan.axes()[0])
-    header, frame = scan.dicom_slice(index := slice_index(scan, point_lps_mm, 2))
+        return 1 + scan.slice_index(point_lps_mm, scan.axes()[0])
+    header, frame = scan.dicom_slice(index := scan.slice_index(point_lps_mm, 2))
     with quiet_pydicom():
         frames, number = (text_of(header, keyword) for keyword in ("NumberOfFrames", "InstanceNumber"))
     return frame + 1 if frames not in ("", "1") else int(number) if number.isdecimal() else index + 1

@@ -27,6 +27,11 @@ def check_inside(volume: Volume, given: np.ndarray, frame: str) -> None:
         raise InputError(f"{outside} {_advice(volume, given, frame)}")
 
 
+def is_chest_wide(volume: Volume) -> bool:
+    """Whether its slices can hold a chest, and are not a crop."""
+    return bool(min((volume.spacing_mm * volume.shape)[list(volume.axes()[1:])]) >= _CHEST_WIDE_MM)
+
+
 def check_scan(volume: Volume, point_lps_mm: np.ndarray) -> None:
     """Refuse slices that are too far apart and, where the chest wall shows, values on another scale."""
     if (apart_mm := volume.spacing_mm.max()) > _MOST_SPACING_MM + 0.1:
@@ -34,7 +39,7 @@ def check_scan(volume: Volume, point_lps_mm: np.ndarray) -> None:
             f"{volume.name}: its slices are {apart_mm:.1f} mm apart; expected at most {_MOST_SPACING_MM} mm, since "
             "coarser ones make nodules look benign. Export the thin reconstruction."
         )
-    if min((volume.spacing_mm * volume.shape)[list(volume.axes()[1:])]) < _CHEST_WIDE_MM:
+    if not is_chest_wide(volume):
         return
     values = _slice_at(volume, point_lps_mm)[::2, ::2]
     dense, airy = values[values > -400], np.unique(values[(values > -1100) & (values < -400)], return_counts=True)[1]
@@ -56,7 +61,7 @@ def check_resolution(volume: Volume) -> None:
 
 def _slice_at(volume: Volume, point_lps_mm: np.ndarray) -> np.ndarray:
     across = volume.axes()[0]
-    level = int(np.clip(np.rint(volume.to_index(point_lps_mm)[across]), 0, volume.shape[across] - 1))
+    level = volume.slice_index(point_lps_mm, across)
     box = tuple(slice(level, level + 1) if axis == across else slice(None) for axis in range(3))
     return volume.read_hu(box).squeeze(across)
 
