@@ -1,6 +1,7 @@
 """Finding bundles. Imports nothing heavy, so that listing them is instant."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ from common.errors import InputError
 
 _PACKAGE = Path(__file__).parent
 BUNDLES_DIR = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent / "bundles"
-OUTLINER = "outliner"
+OUTLINER, DETECTOR = "outliner", "detector"
 
 
 @dataclass(frozen=True)
@@ -62,3 +63,10 @@ def find_bundle(name: str | Path) -> Bundle:
         return Bundle(Path(name).resolve())
     names = ", ".join(bundle.name for bundle in all_bundles())
     raise InputError(f"There is no bundle '{name}'. Choose from {names}, or give a bundle's folder.")
+
+
+def is_detector(name: str | Path) -> bool:
+    """Whether this names the detector's bundle, or a copy of it."""
+    with suppress(InputError):
+        return find_bundle(name).name == DETECTOR
+    return False

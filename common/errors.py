@@ -1,4 +1,4 @@
-"""The one exception that is shown to users without a traceback."""
+"""The exceptions that are shown to users without a traceback."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -7,6 +7,10 @@ from importlib.util import find_spec
 
 class InputError(ValueError):
     """A file, table or option cannot be used. The message says which, why, and what to do."""
+
+
+class UngradableError(InputError):
+    """The image is sound, but does not show enough to be judged. That is an answer, and no failure."""
 
 
 def refuse_all(heading: str, problems: Sequence[str]) -> None:

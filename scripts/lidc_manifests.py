@@ -7,6 +7,8 @@ need none of this: `screening import lidc` writes the same columns.
 
 - slabs.csv: every slab, with its mask and its readers' ratings.
 - nodules.csv: those of them whose patients have no cube, and the marks in the whole scans, each with its split.
+- marks0.csv: the same for the detector, with each mark's kind. marks1.csv and marks2.csv are its other folds, in which
+  other whole scans are held out, with their patients' slabs.
 """
 
 import sys
@@ -24,6 +26,12 @@ SCAN_SPLITS = {
     **dict.fromkeys(("LIDC-IDRI-0001", "QIN-LSC-0049", "QIN-LSC-0088"), "validation"),
     **dict.fromkeys(("LIDC-IDRI-0012", "LIDC-IDRI-0013", "QIN-LSC-0028", "QIN-LSC-0055"), "test"),
 }
+
+# Validation and test patients of the detector's folds. The first is the split above, and each patient is tested once.
+OTHER_FOLDS = [
+    (("LIDC-IDRI-0013", "QIN-LSC-0088"), ("LIDC-IDRI-0001", "LIDC-IDRI-0028", "LIDC-IDRI-0350", "QIN-LSC-0049")),
+    (("LIDC-IDRI-0001", "QIN-LSC-0055"), ("LIDC-IDRI-0132", "LIDC-IDRI-0293", "QIN-LSC-0088")),
+]
 
 
 def rows_of(path: Path, required: str = "image") -> list[dict[str, Any]]:
@@ -49,9 +57,17 @@ def main(data: Path, scans: Path, runs: Path) -> None:
     with_cubes = {row["patient_id"] for row in rows_of(data / "lidc/cubes/labels.csv")}
     rows = [row | {"split": Split().split_of(row["patient_id"].lower())} for row in slabs]
     rows = [row for row in rows if row["patient_id"] not in with_cubes]
-    for mark in rows_of(scans / "findings.csv"):
-        own = {name: mark[name] for name in ("patient_id", "coordX", "coordY", "coordZ", "diameter_mm")}
-        rows.append(own | {"image": scans / mark["image"], "split": SCAN_SPLITS[mark["patient_id"]]})
+    marks = [mark | {"image": scans / mark["image"]} for mark in rows_of(scans / "findings.csv")]
+    folds = [
+        dict.fromkeys(SCAN_SPLITS, "train") | dict.fromkeys(validation, "validation") | dict.fromkeys(test, "test")
+        for validation, test in OTHER_FOLDS
+    ]
+    for fold, splits in enumerate([SCAN_SPLITS, *folds]):
+        own = [row | {"split": splits.get(row["patient_id"]) or row["split"]} for row in (*rows, *marks)]
+        write_table(runs / f"marks{fold}.csv", [*rows[0], "kind", "readers"], own)
+    for mark in marks:
+        cells = {name: mark[name] for name in ("image", "patient_id", "coordX", "coordY", "coordZ", "diameter_mm")}
+        rows.append(cells | {"split": SCAN_SPLITS[mark["patient_id"]]})
     write_table(runs / "nodules.csv", list(rows[0]), rows)
 
 

@@ -32,6 +32,11 @@ for name in dirlean anisotropic cnn_elm; do
     train_lung $name classification_$name "$runs/slabs.csv" --batch_size 16 --exclude "$data/lidc/cubes/labels.csv" \
         --score_meaning "The score is radiologists' suspicion of malignancy in LIDC-IDRI, where about 3 in 10 nodules were rated malignant. It is not a risk of cancer."
 done
+# The first fold is the one that ships. scripts/measure_detector.py pools all three.
+for fold in 0 1 2; do
+    train_lung detector$fold detection "$runs/marks$fold.csv" --cache_dir "$runs/detector_cache" \
+        --public_data "LIDC-IDRI and QIN LUNG CT"
+done
 
 train retinopathy_first retinopathy aptos --variant imagenet --set "public_data=APTOS 2019" --set score_test=false
 train retinopathy retinopathy aptos --weights "$runs/retinopathy_first/model.pt" --seed 1 --set 'cohort#split#seed=0' \

@@ -126,14 +126,19 @@ def read_manifest(
         labelled: read the labels too. Otherwise they only pass through.
         min_detection_score: in a detector's output, boxes with a lower score are skipped.
     """
-    path = Path(path)
+    table = read_manifest_table(path := Path(path), frame, min_detection_score)
+    return manifest_from_table(path, table, task, frame, Path(dataset_dir or path.parent), labelled)
+
+
+def read_manifest_table(
+    path: Path, frame: str = "lps", min_detection_score: float = MIN_DETECTION_SCORE, known: Sequence[str] = ()
+) -> Table:
+    """A manifest's cells. `known` names more columns to recognise however they are spelt."""
     if not path.is_file():
         raise InputError(f"{path}: there is no such manifest. Give the path of a CSV, xlsx or JSON table.")
     if path.suffix.lower() == ".json":
-        table = read_json_table(path, frame, min_detection_score)
-    else:
-        table = read_table(path, "image", _KNOWN)
-    return manifest_from_table(path, table, task, frame, Path(dataset_dir or path.parent), labelled)
+        return read_json_table(path, frame, min_detection_score)
+    return read_table(path, "image", [*_KNOWN, *known])
 
 
 def optional_manifest(path: str | Path | None, task: Task, **options: Any) -> Manifest:

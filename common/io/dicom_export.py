@@ -2,6 +2,7 @@
 
 import zipfile
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -13,7 +14,7 @@ from pydicom.dataset import Dataset
 from pydicom.tag import Tag
 
 from common.errors import InputError, refuse_all
-from common.io.dicom_file import File, has_pixels, is_dicom, read_header, sop_class, text_of
+from common.io.dicom_file import File, has_pixels, is_dicom, quiet_pydicom, read_header, sop_class, text_of
 from common.io.dicom_kinds import CT_CLASSES, is_summary_page, unusual_ct
 from common.io.files import files_of
 
@@ -65,10 +66,10 @@ def find_ct_series(path: Path) -> list[Series]:
     others = set()
     parsed: dict[tuple[Any, ...], Any] = {}
     for file in filter(
-        is_dicom, _members(path) if path.suffix.lower() == ".zip" and path.is_file() else files_of(path)
+        is_dicom, members_of(path) if path.suffix.lower() == ".zip" and path.is_file() else files_of(path)
     ):
         header = read_header(file, _TAGS)
-        _reuse_parsed(header, parsed)
+        reuse_parsed(header, parsed)
         modality = text_of(header, "Modality")
         if sop_class(header) in CT_CLASSES and not has_pixels(header):
             raise InputError(f"{file}: a CT slice without pixels; the file is truncated. Export it again.")
@@ -89,7 +90,38 @@ def find_ct_series(path: Path) -> list[Series]:
     return [Series(uid, files) for uid, files in (proper if any(proper.values()) else series).items() if files]
 
 
-def _members(path: Path) -> list[File]:
+def series_of(files: Sequence[File]) -> Series:
+    """The slices of one series, from its own files. Those that are truncated are left out, as if they were missing."""
+    slices, parsed, errors = [], dict[tuple[Any, ...], Any](), []
+    for file in files:
+        try:
+            slices.append((file, header := read_header(file, _TAGS)))
+            reuse_parsed(header, parsed)
+        except InputError as error:
+            errors.append(error)
+    if len(errors) > len(slices) / 10:
+        raise errors[0]
+    return Series(text_of(slices[0][1], "SeriesInstanceUID"), slices)
+
+
+def group_of(header: Dataset, sequence: str, frame: Dataset | None = None) -> Any:
+    """The item of a frame's functional group, by default the first frame's. A file of one frame is its own."""
+    frames = [frame] if frame is not None else header.get("PerFrameFunctionalGroupsSequence", [])[:1]
+    groups = (*frames, *header.get("SharedFunctionalGroupsSequence", []))
+    return next((group.get(sequence)[0] for group in groups if group.get(sequence)), header)
+
+
+def slice_thickness_mm(header: Dataset) -> float | None:
+    with suppress(ValueError), quiet_pydicom():
+        return (
+            thickness
+            if 0 < (thickness := float(text_of(group_of(header, "PixelMeasuresSequence"), "SliceThickness"))) < 1000
+            else None
+        )
+    return None
+
+
+def members_of(path: Path) -> list[File]:
     archive = zipfile.ZipFile(path)
     members = [m for m in archive.infolist() if not m.is_dir() and not PurePosixPath(m.filename).name.startswith(".")]
     if any(member.flag_bits & 1 for member in members):
@@ -98,7 +130,7 @@ def _members(path: Path) -> list[File]:
     return [root / name for name in sorted(member.filename for member in members)]
 
 
-def _reuse_parsed(header: Dataset, parsed: dict[tuple[Any, ...], Any]) -> None:
+def reuse_parsed(header: Dataset, parsed: dict[tuple[Any, ...], Any]) -> None:
     """Nearly all of a slice's elements are byte for byte its neighbour's, and parsing them is most of the work."""
     for raw in list(header.values()):
         if isinstance(raw, RawDataElement) and raw.tag in _REPEATED:

@@ -43,9 +43,14 @@ def is_dicom(path: File) -> bool:
     return start[128:] == b"DICM" or start[:2] in (b"\x02\x00", b"\x08\x00")
 
 
+def read_some(path: File, tags: Sequence[Any] | None = None) -> Dataset:
+    """Read the header, or just `tags` of it, whether or not the pixels are whole."""
+    return _parse(path, defer_size=4096, specific_tags=None if tags is None else [*tags, _PIXEL_DATA])
+
+
 def read_header(path: File, tags: Sequence[Any] | None = None) -> Dataset:
     """Read the header, or just `tags` of it, and leave the pixels on disk. A file that was cut short is refused."""
-    header = _parse(path, defer_size=4096, specific_tags=None if tags is None else [*tags, _PIXEL_DATA])
+    header = read_some(path, tags)
     length = native_length(header)
     if length is not None and header.file_meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
         size = path.stat().st_size if isinstance(path, Path) else path.root.getinfo(path.at).file_size

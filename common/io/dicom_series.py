@@ -3,8 +3,9 @@
 import itertools
 import zipfile
 import zlib
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import numpy as np
 from pydicom.dataset import Dataset
 
 from common.errors import InputError
-from common.io.dicom_export import choose_series, find_ct_series
+from common.io.dicom_export import Series, choose_series, find_ct_series, group_of, series_of
 from common.io.dicom_file import File, quiet_pydicom, read_whole, text_of
 from common.io.dicom_pixels import (
     check_pixel_layout,
@@ -44,12 +45,27 @@ class _Slice:
 
 def read_dicom_series(path: Path, series_uid: str = "") -> Volume:
     """Open the one CT series in a folder, zip archive or multi-frame file, or the one with `series_uid`."""
+    with _reading(path):
+        return _volume_of(path, choose_series(path, find_ct_series(path), series_uid))
+
+
+def read_listed_series(path: Path, files: Sequence[File]) -> Volume:
+    """Open a series from its own files in `path`. Where a few slices are missing, their neighbours stand in."""
+    with _reading(path):
+        return _volume_of(path, series_of(files), bridge=True)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
         with quiet_pydicom():
-            series = choose_series(path, find_ct_series(path), series_uid)
-            slices = [one for file, header in series.files for one in _slices_of(file, header)]
+            yield
     except (zipfile.BadZipFile, zlib.error, NotImplementedError) as error:
         raise InputError(f"{path}: the zip archive cannot be read ({error}). Unpack it, or copy it again.") from error
+
+
+def _volume_of(path: Path, series: Series, bridge: bool = False) -> Volume:
+    slices = [one for file, header in series.files for one in _slices_of(file, header)]
     plane = _shared_plane(path, slices)
     shape, normal = (int(plane[9]), int(plane[8]), len(slices)), np.cross(plane[:3], plane[3:6])
     check_voxel_count(path, shape)
@@ -64,6 +80,7 @@ def read_dicom_series(path: Path, series_uid: str = "") -> Volume:
     slices = _without_duplicates(path, sorted(slices, key=lambda s: s.position_lps_mm @ normal), decode)
     if len(slices) < 2:
         raise InputError(f"{path}: holds a single slice; expected a whole CT series. Give the series' folder.")
+    present, slices = len(slices), _bridged(slices, normal) if bridge else slices
 
     affine = np.eye(4)
     affine[:3, 0], affine[:3, 1] = plane[:3] * plane[7], plane[3:6] * plane[6]
@@ -74,15 +91,31 @@ def read_dicom_series(path: Path, series_uid: str = "") -> Volume:
         _check_rescale_changes(slices[max(first - 1, 0) : end + 1], decode)
         return np.stack([decode(s)[0][box[1], box[0]] for s in slices[box[2]]]).T
 
-    return Volume(path, (*shape[:2], len(slices)), affine, read_hu, lambda k: (decode(slices[k])[1], slices[k].frame))
+    def dicom_slice(k: int) -> tuple[Dataset, int]:
+        return decode(slices[k])[1], slices[k].frame
+
+    return Volume(path, (*shape[:2], len(slices)), affine, read_hu, dicom_slice, len(slices) - present)
+
+
+def _bridged(slices: list[_Slice], normal: np.ndarray) -> list[_Slice]:
+    """The slices with each gap filled by copies of the nearer one, unless a tenth of them would be such."""
+    gaps = np.diff([one.position_lps_mm @ normal for one in slices])
+    steps = np.maximum(np.rint(gaps / max(np.median(gaps), _SAME_POSITION_MM)), 1).astype(int)
+    if steps.sum() > 1.1 * len(gaps):
+        return slices
+    filled = slices[:1]
+    for (one, other), count in zip(itertools.pairwise(slices), steps, strict=True):
+        between = np.linspace(one.position_lps_mm, other.position_lps_mm, count + 1)[1:-1]
+        filled += [replace(one if n < count // 2 else other, position_lps_mm=at) for n, at in enumerate(between)]
+        filled.append(other)
+    return filled
 
 
 def _slices_of(file: File, header: Dataset) -> list[_Slice]:
-    shared = list(header.get("SharedFunctionalGroupsSequence", []))
     frames = header.get("PerFrameFunctionalGroupsSequence") or [Dataset()]
 
     def lookup(frame: Dataset, sequence: str) -> Any:
-        return next((group.get(sequence)[0] for group in (frame, *shared) if group.get(sequence)), header)
+        return group_of(header, sequence, frame)
 
     slices = []
     for number, frame in enumerate(frames):

@@ -5,7 +5,7 @@ import json
 import os
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,20 +22,38 @@ def files_under(folder: Path, dangling: bool = False) -> list[Path]:
     Links are followed, but each folder is entered once, and a link to a folder above itself is passed over.
     With `dangling`, links to nothing are listed too.
     """
-    found, entered, waiting = [], set(), deque([folder])
+    return sorted(path for files in folders_under(folder, dangling=dangling) for path in files)
+
+
+def folders_under(
+    folder: Path,
+    refuse: Callable[[Path, OSError], None] | None = None,
+    skip: Callable[[Path], bool] | None = None,
+    dangling: bool = False,
+) -> Iterator[list[Path]]:
+    """Give the files of `files_under` a folder at a time. `refuse` is told of a folder that cannot be listed."""
+    entered, waiting = set(), deque([folder])
     while waiting:
         parent = waiting.popleft()
         if (real := parent.resolve()) in entered:
             continue
         entered.add(real)
-        for path in sorted(path for path in parent.iterdir() if not path.name.startswith(".")):
-            if path.is_file() or (dangling and not path.exists()):
-                found.append(path)
-            elif path.is_dir() and not path.is_symlink():
-                waiting.appendleft(path)  # so that a folder is known by its own name before any link's
-            elif path.is_dir() and not real.is_relative_to(path.resolve()):
-                waiting.append(path)
-    return sorted(found)
+        found = []
+        try:
+            if skip and parent != folder and skip(parent):
+                continue
+            for path in sorted(path for path in parent.iterdir() if not path.name.startswith(".")):
+                if path.is_file() or (dangling and not path.exists()):
+                    found.append(path)
+                elif path.is_dir() and not path.is_symlink():
+                    waiting.appendleft(path)  # so that a folder is known by its own name before any link's
+                elif path.is_dir() and not real.is_relative_to(path.resolve()):
+                    waiting.append(path)
+        except OSError as error:
+            if refuse is None:
+                raise
+            refuse(parent, error)
+        yield found
 
 
 def files_of(image: Path) -> list[Path]:

@@ -13,6 +13,7 @@ from common.errors import InputError
 from common.io.files import content_hash, written_aside
 
 _LEDGER = ".written.jsonl"
+READ_JOURNAL = ".exams.jsonl"
 JOB_RESULTS = (
     "model.pt",
     "checkpoint.pt",
@@ -21,6 +22,7 @@ JOB_RESULTS = (
     "metrics.json",
     "split.csv",
     "study.json",
+    "exams.csv",
 )
 ATTACHMENT_PATTERN = f"row[0-9]*_{'[0-9a-f]' * 8}.*"
 
@@ -99,11 +101,14 @@ class OutputFolder:
         return written
 
 
+def is_output_folder(folder: Path) -> bool:
+    """Whether `read` has written its results here."""
+    return (folder / READ_JOURNAL).exists()
+
+
 def without_own_outputs(files: Iterable[Path]) -> list[Path]:
     """Leave out the heatmaps that a job wrote, for when its folder lies inside its input."""
-    is_output_folder = cache(lambda folder: (folder / ".job.lock").exists() or (folder / "report.html").exists())
+    has_results = cache(lambda folder: (folder / ".job.lock").exists() or (folder / "report.html").exists())
     return [
-        path
-        for path in files
-        if not (path.match(f"heatmap/{ATTACHMENT_PATTERN}") and is_output_folder(path.parent.parent))
+        path for path in files if not (path.match(f"heatmap/{ATTACHMENT_PATTERN}") and has_results(path.parent.parent))
     ]

@@ -25,6 +25,7 @@ class Volume:
         index_to_lps: 4x4, from a voxel's index to its centre in LPS millimetres. Sheared under gantry tilt.
         read_hu: gives a box of voxels in Hounsfield units, decoding no more than it must.
         dicom_slice: for DICOM, gives the header and the frame (from 0) of slice k.
+        missing_slices: how many are only copies of a neighbour.
     """
 
     name: Path | str
@@ -32,6 +33,7 @@ class Volume:
     index_to_lps: np.ndarray
     read_hu: Callable[[Box], np.ndarray]
     dicom_slice: Callable[[int], tuple[Dataset, int]] | None = None
+    missing_slices: int = 0
 
     @classmethod
     def from_array(cls, name: Path | str, hu: np.ndarray, index_to_lps: np.ndarray) -> "Volume":

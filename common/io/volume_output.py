@@ -10,10 +10,15 @@ from common.io.volume import Volume
 
 def placed_on(scan: Volume, values: np.ndarray, values_to_lps: np.ndarray) -> np.ndarray:
     """Put values from 0 to 255, over some of the scan's voxels in any axis order, into a volume of them all."""
-    to_scan, at = np.linalg.solve(scan.index_to_lps, values_to_lps), np.nonzero(values)
     whole = np.zeros(scan.shape, np.uint8, order="F")
-    whole[tuple(np.rint(to_scan[:3, :3] @ at + to_scan[:3, 3:]).astype(int))] = values[at]
+    whole[voxels_of(scan, values, values_to_lps)] = values[values != 0]
     return whole
+
+
+def voxels_of(scan: Volume, values: np.ndarray, values_to_lps: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The scan's indices (i, j, k) of the values that are not 0."""
+    to_scan = np.linalg.solve(scan.index_to_lps, values_to_lps)
+    return tuple(np.rint(to_scan[:3, :3] @ np.nonzero(values) + to_scan[:3, 3:]).astype(int))
 
 
 def write_labels(path: Path, values: np.ndarray, index_to_lps: np.ndarray) -> None:

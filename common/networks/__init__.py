@@ -1,9 +1,10 @@
-"""The five papers' networks, and the one that outlines nodules. They need only torch and MONAI."""
+"""The five papers' networks, and those that find and outline nodules. They need only torch and MONAI."""
 
 from common.networks.anisotropic import AnisotropicNet
 from common.networks.attention_memory_net import AttentionMemoryNet, AttentionMemoryResNet
 from common.networks.classifier import Classifier
 from common.networks.cnn_elm import CnnElm, LeNetTrunk, OutlinedTrunk
+from common.networks.detector_net import DetectorNet
 from common.networks.dirlean import Dirlean
 from common.networks.fusion_resnet import FusionResNet
 from common.networks.outline_net import OutlineNet
@@ -14,6 +15,7 @@ __all__ = [
     "AttentionMemoryResNet",
     "Classifier",
     "CnnElm",
+    "DetectorNet",
     "Dirlean",
     "FusionResNet",
     "LeNetTrunk",

@@ -3,6 +3,7 @@
 import base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ class Report:
     scored: int = 0
     failed: int = 0
     skipped: int = 0
+    ungradable: int = 0
     explained: bool = False
     notes: Sequence[str] = ()
     cards: Sequence[Mapping[str, Any]] = ()
@@ -49,16 +51,24 @@ class Report:
 
 
 def write_page(folder: OutputFolder, template: str, task: Task, **content: Any) -> None:
-    """Write report.html from one of the templates beside this file. All text is escaped."""
+    """Write report.html for a task's cases."""
+    page = render(template, **content, task=task, finding=FINDING_OF[task.modality])
+    with folder.writing("report.html") as path:
+        path.write_text(page, "utf-8")
+
+
+def render(template: str, **content: Any) -> str:
+    """Fill one of the templates beside this file. All text is escaped."""
+    return _templates().get_template(template).render(**content, version=__version__)
+
+
+@cache
+def _templates() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
     environment.filters |= {"estimate": format_estimate, "title_of": title_of, "png": _data_uri}
-    page = environment.get_template(template).render(
-        **content, task=task, finding=FINDING_OF[task.modality], version=__version__
-    )
-    with folder.writing("report.html") as path:
-        path.write_text(page, "utf-8")
+    return environment
 
 
 def format_estimate(estimate: Mapping[str, float | None]) -> str:

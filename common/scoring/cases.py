@@ -9,7 +9,7 @@ import torch
 from tqdm import tqdm
 
 from common.data.manifest import Case, Manifest, by_scan
-from common.errors import InputError, find_input_error
+from common.errors import InputError, UngradableError, find_input_error
 
 Result = TypeVar("Result")
 
@@ -20,15 +20,20 @@ def attempt_each(
     attempt: Callable[[int], Result],
     fail: Callable[[int, str], None],
     title: str,
+    decline: Callable[[int, str], None] | None = None,
 ) -> Iterator[Result]:
-    """Give what `attempt` returns for each of these cases, and tell `fail` why for each that raises."""
+    """Give what `attempt` returns for each of these cases, and tell `fail` why for each that raises.
+
+    `decline`, if given, is told instead of those that are ungradable.
+    """
     for index in tqdm(indices, desc=title, unit="case", mininterval=1, disable=None):
         try:
             if cases[index].problem:
                 raise InputError(cases[index].problem)
             result = attempt(index)
         except Exception as error:
-            fail(index, problem_from(error, cases[index]))
+            tell = decline if decline and find_input_error(error, (UngradableError,)) else fail
+            tell(index, problem_from(error, cases[index]))
         else:
             yield result
 

@@ -9,7 +9,7 @@ from common.weights.seen import Seen, file_hash
 
 SEEN = "the weights were trained or validated on this patient or image, or calibrated on it"
 SAME_IDS = "If they are other patients who happen to have the same ids, put the site's name before each id."
-_ALLOW = "Remove them, or pass --allow-seen (in a config, --allow_seen True) for metrics that are too good."
+ALLOW = "Remove them, or pass --allow-seen (in a config, --allow_seen True) for metrics that are too good."
 
 
 class LeakCheck:
@@ -33,7 +33,7 @@ class LeakCheck:
         if self.rows and not self.allowed:
             lines = [str(cases[index].line) for index in sorted(self.rows)]
             refuse_all(
-                f"{self.manifest.path}: in {len(lines)} of {len(cases)} rows, {SEEN}. {_ALLOW}",
+                f"{self.manifest.path}: in {len(lines)} of {len(cases)} rows, {SEEN}. {ALLOW}",
                 [f"rows {', '.join(lines[:20])}{', ...' * (len(lines) > 20)}", *[SAME_IDS] * by_id_alone],
             )
 
@@ -43,4 +43,4 @@ class LeakCheck:
         if case.label is not None and self.seen.split_of(hashes=hashes):
             self.rows.add(index)
             if not self.allowed:
-                raise InputError(f"{case.image}: {SEEN}. {_ALLOW}")
+                raise InputError(f"{case.image}: {SEEN}. {ALLOW}")

@@ -13,7 +13,6 @@ from common.errors import InputError
 from common.io.files import read_json, write_json
 from common.io.output_folder import OutputFolder
 from common.outputs.result_files import RESULT_FILES
-from common.training.cohort import Cohort
 from common.training.processes import keep_freed_memory, rank_and_size
 from common.training.settings import binding_settings, differences, stored_settings
 from common.weights.record import WEIGHTS_FILES, as_parent, own_command, read_record
@@ -28,9 +27,12 @@ class RunFolder:
 
     A config's `training` calls `open` first. A host that runs the trainer itself, as a federated client does, never
     calls it: then the host owns the weights, and nothing is read from the folder or written to it.
+
+    Args:
+        cohort: a `Cohort`, or the detector's `ScanCohort`.
     """
 
-    def __init__(self, output_dir: str | Path, cohort: Cohort, name: str, resume: bool = False) -> None:
+    def __init__(self, output_dir: str | Path, cohort: Any, name: str, resume: bool = False) -> None:
         if not isinstance(resume, bool):
             raise InputError(f"resume must be True or False, got {resume!r}.")
         self.output = OutputFolder(output_dir)

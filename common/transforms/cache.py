@@ -29,7 +29,7 @@ def reader_key(steps: Sequence[Step]) -> str:
 def write_cached(path: Path, data: Data) -> None:
     """Keep the arrays of a reader's output and, for a stock reader's MetaTensor, its geometry."""
     arrays = {key: np.ascontiguousarray(v) for key, v in data.items() if isinstance(v, np.ndarray | torch.Tensor)}
-    if isinstance(image := data["image"], MetaTensor):
+    if isinstance(image := data.get("image"), MetaTensor):
         arrays[_AFFINE] = np.ascontiguousarray(image.affine)
         arrays[_CHANNEL_AXIS] = np.array([image.meta.get("original_channel_dim", np.nan)], float)
     with written_aside(path) as temporary:

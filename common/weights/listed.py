@@ -43,7 +43,10 @@ _OWN = {
     "common.data": ["Task"],
     "common.engine": ["DrawNoduled", "OutlineNoduled"],
     "common.networks": common.networks.__all__,
-    "common.transforms": "LoadNoduled SampleNoduled LoadFundusd EnhanceFundusd LoadMammogramd ScaleMammogramd".split(),  # noqa: SIM905
+    "common.transforms": [
+        *("LoadNoduled", "SampleNoduled", "LoadChestd", "ViewChestd"),
+        *("LoadFundusd", "EnhanceFundusd", "LoadMammogramd", "ScaleMammogramd"),
+    ],
 }
 # MONAI imports whatever else is named as a reader, and downloads weights that are called pretrained.
 _ONLY_VALUES = {"reader": (None, "itkreader", "nibabelreader", "pilreader", "pydicomreader"), "pretrained": (False,)}

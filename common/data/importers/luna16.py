@@ -31,9 +31,12 @@ def import_luna16(
         raise InputError(
             f"{xml or folder}: holds no LIDC XML, and LUNA16 has no ratings of its own. Pass --xml FOLDER."
         )
-    # The lung masks have the scans' names, so only the subset folders are searched.
-    scans = {p.stem: p for p in files_under(folder) if p.suffix == ".mhd" and re.fullmatch(r"subset\d+", p.parent.name)}
-    names = _patient_names(patients, imported)
+    scans, names = subset_scans(folder), patient_names(patients) if patients else {}
+    if not patients:
+        imported.notes.append(
+            "Each scan stands as its own patient. Pass --patients with TCIA's metadata.csv, so that a patient's scans "
+            "stay together and `evaluate` recognises the patients that the shipped weights have seen."
+        )
     for uid, listed in tqdm(annotations.items(), desc="Importing", unit="scan", disable=None):
         try:
             if uid not in scans or uid not in readings:
@@ -72,13 +75,12 @@ def _annotations(path: Path, imported: Imported) -> dict[str, list[Nodule]]:
     return nodules
 
 
-def _patient_names(path: Path | None, imported: Imported) -> dict[str, str]:
-    if path is None:
-        imported.notes.append(
-            "Each scan stands as its own patient. Pass --patients with TCIA's metadata.csv, so that a patient's scans "
-            "stay together and `evaluate` recognises the patients that the shipped weights have seen."
-        )
-        return {}
+def subset_scans(folder: Path) -> dict[str, Path]:
+    """Each scan by its series UID. The lung masks have the scans' names, so only the subset folders are searched."""
+    return {p.stem: p for p in files_under(folder) if p.suffix == ".mhd" and re.fullmatch(r"subset\d+", p.parent.name)}
+
+
+def patient_names(path: Path) -> dict[str, str]:
     table = read_table(path, "Series UID", ["Subject ID"])
     if "Subject ID" not in table.columns:
         raise InputError(f"{path}: has no column 'Subject ID'.")

@@ -39,9 +39,13 @@ def check_scan(volume: Volume, point_lps_mm: np.ndarray) -> None:
             f"{volume.name}: its slices are {apart_mm:.1f} mm apart; expected at most {_MOST_SPACING_MM} mm, since "
             "coarser ones make nodules look benign. Export the thin reconstruction."
         )
+    check_values(volume, point_lps_mm)
+
+
+def check_values(volume: Volume, point_lps_mm: np.ndarray) -> None:
     if not is_chest_wide(volume):
         return
-    values = _slice_at(volume, point_lps_mm)[::2, ::2]
+    values = slice_at(volume, point_lps_mm)[::2, ::2]
     dense, airy = values[values > -400], np.unique(values[(values > -1100) & (values < -400)], return_counts=True)[1]
     if np.sum(np.abs(dense) < 150) < 0.15 * dense.size or (dense.size == 0 and values.max() < -500):
         raise _not_hounsfield(volume, "in the point's slice", values, "with hardly any fat or muscle near 0")
@@ -59,7 +63,7 @@ def check_resolution(volume: Volume) -> None:
         )
 
 
-def _slice_at(volume: Volume, point_lps_mm: np.ndarray) -> np.ndarray:
+def slice_at(volume: Volume, point_lps_mm: np.ndarray) -> np.ndarray:
     across = volume.axes()[0]
     level = volume.slice_index(point_lps_mm, across)
     box = tuple(slice(level, level + 1) if axis == across else slice(None) for axis in range(3))
@@ -70,7 +74,7 @@ def check_near_lung(volume: Volume, given: np.ndarray, frame: str, surrounding_m
     point = to_lps(volume, given, frame)
     if lung_is_near(volume, point, surrounding_mm):
         return
-    values = _slice_at(volume, point)
+    values = slice_at(volume, point)
     if not np.any((values < -300) & (values > -1200)):  # a slice of the chest has air in it
         raise _not_hounsfield(volume, "in the point's slice", values, "with no air or lung")
     raise InputError(f"{describe_point(volume, given, frame)} has no lung near it. {_advice(volume, given, frame)}")

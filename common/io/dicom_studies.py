@@ -1,0 +1,168 @@
+"""Sorting a PACS export of any number of patients into studies and series, from the headers alone."""
+
+import os
+import zipfile
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+from pydicom.dataset import Dataset
+from pydicom.tag import Tag
+from pydicom.uid import MediaStorageDirectoryStorage
+from tqdm import tqdm
+
+from common.errors import InputError
+from common.io.dicom_export import members_of, reuse_parsed
+from common.io.dicom_file import File, is_dicom, quiet_pydicom, read_some, sop_class, text_of
+from common.io.dicom_kinds import is_summary_page
+from common.io.files import folders_under, short_hash
+from common.io.output_folder import is_output_folder
+
+_KEYWORDS = """
+    SpecificCharacterSet ImageType SOPClassUID Modality StudyDate SeriesDescription DerivationDescription PatientID
+    IssuerOfPatientID PatientBirthDate PatientSex StudyInstanceUID SeriesInstanceUID SeriesNumber SliceThickness
+    ConvolutionKernel VolumeBasedCalculationTechnique ImagePositionPatient ImageOrientationPatient SamplesPerPixel
+    NumberOfFrames RescaleIntercept SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
+"""
+_TAGS = [Tag(keyword) for keyword in _KEYWORDS.split()]
+
+
+@dataclass
+class ListedSeries:
+    """The files of one series. Only their names are kept, so that an export of millions fits in memory.
+
+    Attributes:
+        header: part of its first file's.
+        is_picture: these are scouts, dose sheets or screenshots.
+        archive: the zip file that it lies in, if any.
+        names: by folder or, in an archive, under "".
+    """
+
+    uid: str
+    header: Dataset
+    is_picture: bool
+    archive: Path | None
+    names: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    images: int = 0
+
+    @property
+    def path(self) -> Path:
+        """The archive, the file or the smallest folder that holds it."""
+        if self.archive or sum(map(len, self.names.values())) > 1:
+            return self.archive or Path(os.path.commonpath(list(self.names)))
+        return next(Path(folder, name) for folder, (name,) in self.names.items())
+
+    def files(self) -> list[File]:
+        if self.archive:
+            root = zipfile.Path(self.archive)
+            return [root / name for name in self.names[""]]
+        return [Path(folder, name) for folder, names in self.names.items() for name in names]
+
+
+@dataclass
+class Study:
+    """One patient's visit.
+
+    Attributes:
+        issuer: of the patient's id.
+        person: hashes of the birth date and the sex, where they are given, to notice two people with one id.
+    """
+
+    patient_id: str
+    issuer: str
+    uid: str
+    date: date | None
+    person: tuple[str, ...]
+    series: dict[tuple[Any, ...], ListedSeries] = field(default_factory=dict)
+
+
+@dataclass
+class Contents:
+    """What an export holds. `damaged` has, for each folder or archive, why each of some files cannot be read."""
+
+    studies: list[Study]
+    other_files: list[Path]
+    damaged: dict[Path, list[str]]
+
+
+def sort_export(path: Path) -> Contents:
+    """Sort a folder at any depth, a zip archive or one file. No damaged file stops it."""
+    studies: dict[tuple[str, ...], Study] = {}
+    contents, parsed = Contents([], [], defaultdict(list)), dict[tuple[Any, ...], Any]()
+    with quiet_pydicom():
+        for file, archive in tqdm(_files(path, contents), desc="Sorting", unit="file", mininterval=1, disable=None):
+            try:
+                if is_dicom(file):
+                    header = read_some(file, _TAGS)
+                    reuse_parsed(header, parsed)
+                    _file_under(studies, header, file, archive)
+                elif isinstance(file, Path):
+                    contents.other_files.append(file)
+            except Exception as error:  # a damaged value or archive can fail anywhere in its parser
+                reason = str(error) if isinstance(error, InputError) else f"{file}: cannot be read ({_why(error)})."
+                contents.damaged[archive or Path(str(file.parent))].append(reason)
+            if len(parsed) > 10_000:
+                parsed.clear()
+    contents.studies = list(studies.values())
+    return contents
+
+
+def _why(error: Exception) -> str:
+    return getattr(error, "strerror", None) or "it is damaged"
+
+
+def _files(path: Path, contents: Contents) -> Iterator[tuple[File, Path | None]]:
+    def refuse(folder: Path, error: OSError) -> None:
+        contents.damaged[folder].append(f"{folder}: cannot be listed ({_why(error)}).")
+
+    for files in folders_under(path, refuse, is_output_folder) if path.is_dir() else [[path]]:
+        for file in files:
+            if file.suffix.lower() != ".zip":
+                yield file, None
+                continue
+            try:
+                yield from ((member, file) for member in members_of(file))
+            except (InputError, OSError, zipfile.BadZipFile, zlib.error) as error:
+                unreadable = f"{file}: the zip archive cannot be read. Unpack it, or copy it again."
+                contents.damaged[file].append(str(error) if isinstance(error, InputError) else unreadable)
+
+
+def _file_under(studies: dict[tuple[str, ...], Study], header: Dataset, file: File, archive: Path | None) -> None:
+    if sop_class(header) == MediaStorageDirectoryStorage:
+        return
+    patient, issuer, uid, day, series_uid = (
+        text_of(header, keyword)
+        for keyword in ("PatientID", "IssuerOfPatientID", "StudyInstanceUID", "StudyDate", "SeriesInstanceUID")
+    )
+    if not (uid or series_uid):
+        raise InputError(f"{file}: names no study or series; the file may be truncated. Export it again.")
+    # Some anonymisers give all studies one UID, or none. The date then still tells a patient's visits apart.
+    if (key := (patient, issuer, uid or str(archive or file.parent), day)) not in studies:
+        told = (text_of(header, keyword) for keyword in ("PatientBirthDate", "PatientSex"))
+        person = tuple(short_hash(text) if text not in ("", "O") else "" for text in told)
+        studies[key] = Study(patient, issuer, uid, _date_of(day), person)
+    own, is_picture = studies[key].series, is_summary_page(header)
+    if (series := own.get((series_uid, is_picture, archive))) is None:
+        series = own[series_uid, is_picture, archive] = ListedSeries(series_uid, _slim(header), is_picture, archive)
+    folder, name = ("", file.at) if isinstance(file, zipfile.Path) else (str(file.parent), file.name)
+    series.names[folder].append(name)
+    series.images += len(header.get("PerFrameFunctionalGroupsSequence") or [None])
+
+
+def _slim(header: Dataset) -> Dataset:
+    """A multi-frame file's header with only its first frame's groups."""
+    if frames := header.get("PerFrameFunctionalGroupsSequence"):
+        header = header[: Tag("PixelData")]
+        header.add_new("PerFrameFunctionalGroupsSequence", "SQ", [frames[0]])
+    return header
+
+
+def _date_of(text: str) -> date | None:
+    try:
+        return date.fromisoformat(text.replace(".", ""))
+    except ValueError:
+        return None
