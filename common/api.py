@@ -1,4 +1,4 @@
-"""The Python interface: load a bundle, predict, evaluate, calibrate, check and train.
+"""The Python interface: read exams, load a bundle, predict, evaluate, calibrate, check and train.
 
 A bundle is named by its short name, full name or folder. Bad input raises `common.errors.InputError`.
 """
@@ -14,19 +14,93 @@ from typing import Any
 import torch
 from monai.bundle import ConfigParser, ConfigWorkflow
 
-from common.catalog import Bundle, find_bundle
+from common.catalog import DETECTOR, Bundle, find_bundle, is_detector
 from common.data.json_lists import MIN_DETECTION_SCORE
 from common.data.manifest import read_manifest
+from common.data.marks import scans_to_search
 from common.data.sources import Point, cases_from
+from common.data.visits import visits_from
 from common.errors import InputError, plain_errors
+from common.io.output_folder import OutputFolder
+from common.scoring.detector import Detector
 from common.scoring.loop import score_all
+from common.scoring.lung_exam import LungReader
 from common.scoring.model import Model
 from common.scoring.results import Results
+from common.scoring.search import Search, search_all
+from common.scoring.worklist import ReadJob, Worklist, check_folder
 from common.transforms.pipeline import Pipeline
 from common.weights.recipe import PARTS, Recipe, describe, read_recipe
 from common.weights.record import read_record
 
 PathLike = str | Path
+NODULE_BUNDLES = ("dirlean", "anisotropic", "cnn_elm")
+
+
+def read(
+    kind: str,
+    source: PathLike,
+    output: PathLike,
+    *,
+    detector: PathLike | None = None,
+    outliner: PathLike | None = None,
+    weights: PathLike | Sequence[PathLike] = (),
+    resume: bool = True,
+    notes: Sequence[str] = (),
+) -> Worklist:
+    """Read every exam of an export, and write exams.csv, findings.csv, a page for each exam, and the worklist.
+
+    An exam that cannot be read gets an error row, and is in the result's `failed`.
+
+    Args:
+        kind: "lung".
+        source: a folder of any number of patients, a zip, one file, or a manifest.
+        detector, outliner, weights: model.pt files to use instead of the shipped ones. `weights` are classifiers'.
+        resume: keep the exams that were read into `output` before, with the same weights and unchanged files.
+        notes: sentences to show at the top of each page.
+
+    Example:
+        >>> worklist = read("lung", "scan", "worklist")
+        >>> worklist.exams[0]["decision"], worklist.findings[0]["lung_rads"]
+        ('refer', '4B')
+    """
+    if str(kind).lower() != "lung":
+        raise InputError(f"There is no kind of exam '{kind}' to read; expected lung. For single images, use predict.")
+    files = [weights] if isinstance(weights, str | Path) else weights
+    own = {read_record(file)["bundle"]: file for file in files}
+    if len(own) < len(files) or own.keys() - set(NODULE_BUNDLES):
+        raise InputError(f"The weights must be those of {', '.join(NODULE_BUNDLES)}, and one of each at most.")
+    check_folder(folder := OutputFolder(output))
+    models = _load_all(",".join(NODULE_BUNDLES), [own.get(name) for name in NODULE_BUNDLES], outliner)
+    reader = LungReader(load_detector(detector), models)
+    return ReadJob(reader, folder, resume, notes).run(visits_from(Path(source)))
+
+
+def detect(
+    source: PathLike,
+    output: PathLike,
+    *,
+    evaluate: bool = False,
+    weights: PathLike | None = None,
+    series_uid: str = "",
+    frame: str = "lps",
+    allow_seen: bool = False,
+    resume: bool = False,
+    bundle: PathLike = DETECTOR,
+) -> Search:
+    """Run the detector alone, and write predictions.csv, scans.csv and report.html.
+
+    Args:
+        source: a CT, a manifest of scans, or a LUNA16 download.
+        evaluate: judge it against the source's marks. The FROC curve is in metrics.json and the result's `summary`.
+
+    Example:
+        >>> detect("scan", "detected").row(0)["status"]
+        'ok'
+    """
+    detector = load_detector(weights, bundle=bundle)
+    scans = scans_to_search(source, frame, labelled=evaluate, series_uid=series_uid)
+    return search_all(detector, Search(scans, detector.info, output, evaluate, allow_seen, resume))
 
 
 def load(
@@ -44,7 +118,31 @@ def load(
         >>> load("retinopathy").score("retina.png")["referable"]
         False
     """
-    found = find_bundle(bundle)
+    if is_detector(bundle):
+        raise InputError(
+            "The detector searches whole scans, and gives no score for a case. It has the commands read, predict, "
+            "evaluate, check, train and pack; in Python, use api.detect or api.load_detector."
+        )
+    return Model(*_load(find_bundle(bundle), weights, device, outliner))
+
+
+def load_detector(
+    weights: PathLike | None = None, device: str | torch.device | None = None, bundle: PathLike = DETECTOR
+) -> Detector:
+    """Load the detector with its shipped weights, or with others.
+
+    Example:
+        >>> load_detector().find("scan")[0].point_lps_mm.round(-1)
+        array([  50.,   10., -100.])
+    """
+    info, _, *parts = _load(find_bundle(bundle), weights, device, None)
+    return Detector(info, *parts)
+
+
+def _load(
+    found: Bundle, weights: PathLike | None, device: str | torch.device | None, outliner: PathLike | None
+) -> tuple[Any, ...]:
+    """What outputs say of the weights, and their task, pipeline, network, inferer and postprocessing."""
     path = Path(weights or found.weights)
     recipe = read_recipe(path.absolute(), found.name, outliner)
     parser = ConfigParser(ConfigParser.load_config_files(found.config_files("inference")))
@@ -58,14 +156,14 @@ def load(
         task, preprocessing, network, inferer, postprocessing = map(parser.get_parsed_content, ids)
     pipeline = Pipeline.of(preprocessing)
     recipe.check_pipeline(task, pipeline)
-    return Model(describe(network, path, recipe), task, pipeline, network, inferer, postprocessing)
+    return describe(network, path, recipe), task, pipeline, network, inferer, postprocessing
 
 
 def _load_all(
-    bundles: PathLike, weights: PathLike | Sequence[PathLike] | None, outliner: PathLike | None
+    bundles: PathLike, weights: PathLike | Sequence[PathLike | None] | None, outliner: PathLike | None
 ) -> list[Model]:
     names = [bundles] if Path(bundles).is_dir() else [name.strip() for name in str(bundles).split(",")]
-    files = [weights] if isinstance(weights, str | Path) else list(weights or [None] * len(names))  # type: ignore[list-item]
+    files = [weights] if isinstance(weights, str | Path) else list(weights or [None] * len(names))
     if len(files) != len(names):
         raise InputError(f"Got {len(files)} weights for {len(names)} bundles. Give one for each, in the same order.")
     models = [load(name, file, outliner=outliner) for name, file in zip(names, files, strict=True)]
@@ -223,6 +321,8 @@ def adopt(
         >>> adopt("anisotropic", state, "labels.csv", "federated").as_posix()
         'federated/model.pt'
     """
+    if is_detector(bundle):
+        raise InputError("Federated training is for the classifiers. Train the detector at one site.")
     overrides = {"output_dir": _literal(output), **(settings or {})}
     with training_config(find_bundle(bundle), manifest, variant, weights, overrides) as workflow:
         workflow.parser.get_parsed_content("folder").open()

@@ -31,6 +31,14 @@ def real_scan(real_data, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def real_scans():
+    """Twelve whole series with their findings.csv."""
+    if not (folder := Path(os.environ.get("SCREENING_SCANS", ""))).joinpath("findings.csv").is_file():
+        pytest.skip("no whole scans; set SCREENING_SCANS")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def phantom():
     return chest_phantom()
 

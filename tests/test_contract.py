@@ -12,7 +12,8 @@ from common.catalog import BUNDLES_DIR, all_bundles, find_bundle
 from common.errors import find_input_error
 from tests.samples import labelled_set, read_csv, write_csv
 
-BUNDLES = all_bundles()
+EVERY_BUNDLE = all_bundles()
+BUNDLES = [bundle for bundle in EVERY_BUNDLE if bundle.name != "detector"]  # those that score cases
 PAPERS = ("dirlean", "anisotropic", "cnn_elm", "retinopathy", "mammogram")
 VARIANTS = [pytest.param(bundle, name, id=f"{bundle.name}-{name}") for bundle in BUNDLES for name in bundle.variants]
 # Smaller inputs and layers, so that a step of each recipe takes a moment. Nothing is downloaded.
@@ -28,27 +29,34 @@ def bundle(request):
     return request.param
 
 
+@pytest.fixture(scope="module", params=EVERY_BUNDLE, ids=lambda bundle: bundle.name)
+def any_bundle(request):
+    return request.param
+
+
 @pytest.fixture(scope="module")
 def manifest_of(tmp_path_factory, nodule_set):
     made = {name: labelled_set(tmp_path_factory.mktemp(name), name, 8) for name in ("retinopathy", "mammogram")}
     return lambda bundle: made.get(bundle.name, nodule_set)
 
 
-def test_there_are_five_papers_and_the_outliner():
-    assert {bundle.name for bundle in BUNDLES} == {*PAPERS, "outliner"}
+def test_there_are_five_papers_and_two_helpers():
+    assert {bundle.name for bundle in EVERY_BUNDLE} == {*PAPERS, "outliner", "detector"}
 
 
-def test_it_is_configuration_weights_and_a_card(bundle):
+def test_it_is_configuration_weights_and_a_card(any_bundle):
+    bundle = any_bundle
     assert not list(bundle.root.rglob("*.py"))
     assert (bundle.root / "LICENSE").is_file() and (bundle.root / "docs/README.md").is_file()
     assert bundle.weights.stat().st_size < 50e6 and ("paper" in bundle.variants) == (bundle.name in PAPERS)
     text = bundle.weights.with_suffix(".json").read_text()
-    assert json.loads(text)["test"]["cases"] > 0 and '"/' not in text and " /" not in text
+    assert json.loads(text)["test"]["patients"] > 0 and '"/' not in text and " /" not in text
 
 
 @pytest.mark.parametrize("overlay", [[], ["evaluate"]])
 @pytest.mark.parametrize(("config", "kind"), [("train", "train"), ("inference", "infer")])
-def test_monai_finds_every_property_and_nothing_is_written(bundle, config, overlay, kind, tmp_path, monkeypatch):
+def test_monai_finds_every_property_and_nothing_is_written(any_bundle, config, overlay, kind, tmp_path, monkeypatch):
+    bundle = any_bundle
     files = [file for name in (config, *overlay) for file in bundle.config_files(name)]
     monkeypatch.chdir(tmp_path)
     workflow = monai.bundle.create_workflow(config_file=files, workflow_type=kind, bundle_root=str(bundle.root))
@@ -56,14 +64,14 @@ def test_monai_finds_every_property_and_nothing_is_written(bundle, config, overl
     assert not list(tmp_path.iterdir())
 
 
-def test_stock_load_gives_the_trained_network_with_the_shapes_of_its_metadata(bundle):
+def test_stock_load_gives_the_trained_network_with_the_shapes_of_its_metadata(any_bundle):
+    bundle = any_bundle
     meta_file = str(bundle.root / "configs/metadata.json")
     monai.bundle.verify_net_in_out("network_def", meta_file, bundle.config_files("inference"), device="cpu")
     network = monai.bundle.load(bundle.root.name, bundle_dir=BUNDLES_DIR, device="cpu")
     assert not any(module.training for module in network.modules())
-    torch.testing.assert_close(
-        network.state_dict(), api.load(bundle.name, device="cpu").network.state_dict(), rtol=0, atol=0
-    )
+    own = api.load_detector(device="cpu") if bundle.name == "detector" else api.load(bundle.name, device="cpu")
+    torch.testing.assert_close(network.state_dict(), own.network.state_dict(), rtol=0, atol=0)
 
 
 def test_the_configs_and_the_api_agree_and_a_bad_row_stops_no_other(bundle, manifest_of, tmp_path):

@@ -8,6 +8,7 @@ from common import __version__
 from common.catalog import all_bundles
 
 BUNDLES = all_bundles()
+SCORERS = [bundle for bundle in BUNDLES if bundle.name != "detector"]
 RECIPE = ("task", "network_def", "reader", "to_input")
 OWN = {
     *RECIPE,
@@ -22,7 +23,8 @@ def config(bundle, name):
 
 @pytest.mark.parametrize("name", ["inference.json", "evaluate.json", "multi_gpu_train.json", "logging.conf"])
 def test_these_files_differ_only_in_the_bundles_name(name):
-    assert len({(b.root / "configs" / name).read_text().replace(f'"name": "{b.name}"', "") for b in BUNDLES}) == 1
+    bundles = SCORERS if name == "inference.json" else BUNDLES
+    assert len({(b.root / "configs" / name).read_text().replace(f'"name": "{b.name}"', "") for b in bundles}) == 1
 
 
 def test_training_differs_only_in_the_recipe():
@@ -34,7 +36,7 @@ def test_training_differs_only_in_the_recipe():
         del own["initialize"][3:], own["validate"]["handlers"][1:]
         return json.dumps(own)
 
-    assert len(set(map(shared, BUNDLES))) == 1
+    assert len(set(map(shared, SCORERS))) == 1
 
 
 def test_the_metadata_agrees_on_versions():
@@ -50,8 +52,10 @@ def test_the_shipped_weights_and_metadata_are_what_train_json_states(bundle):
     del train["task"]["meaning"]
     record["recipe"]["task"] = {key: value for key, value in record["recipe"]["task"].items() if value}
     assert record["recipe"] == {part: train[part] for part in RECIPE}
+    assert train["initialize"][1]["common_version"] == __version__
+    if bundle not in SCORERS:  # its input has any size, and its output is a map
+        return
     formats = bundle.metadata["network_data_format"]
     image = formats["inputs"]["image"]
     assert [image["num_channels"], *image["spatial_shape"]] == record["input_shape"]
     assert list(formats["outputs"]["pred"]["channel_def"].values()) == train["task"]["classes"]
-    assert train["initialize"][1]["common_version"] == __version__

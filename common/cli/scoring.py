@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from common.catalog import is_detector
 from common.cli.options import (
     BundleNames,
     Frame,
@@ -15,7 +16,9 @@ from common.cli.options import (
     Resume,
     Weights,
 )
-from common.cli.show import show_results
+from common.cli.reading import show_worklist
+from common.cli.show import show_results, show_search
+from common.errors import InputError
 
 app = typer.Typer()
 
@@ -44,6 +47,10 @@ def predict(
     """Score cases, and write predictions.csv and report.html."""
     from common import api
 
+    if is_detector(bundle):
+        _refuse(weights, at=at, explain=explain, dicom_sr=dicom_sr, insist=insist, outliner=outliner)
+        own = weights[0] if weights else None
+        return show_search(api.detect(source, output, bundle=bundle, weights=own, series_uid=series, resume=resume))
     show_results(
         api.predict(
             bundle,
@@ -78,6 +85,21 @@ def evaluate(
     """Score labelled cases, and add metrics with their intervals."""
     from common import api
 
+    if is_detector(bundle):
+        _refuse(weights, insist=insist, outliner=outliner)
+        own = weights[0] if weights else None
+        return show_search(
+            api.detect(
+                manifest,
+                output,
+                bundle=bundle,
+                weights=own,
+                evaluate=True,
+                frame=frame,
+                allow_seen=allow_seen,
+                resume=resume,
+            )
+        )
     show_results(
         api.evaluate(
             bundle,
@@ -93,11 +115,20 @@ def evaluate(
     )
 
 
+def _refuse(weights: list[Path] | None, **options: object) -> None:
+    if len(weights or ()) > 1:
+        raise InputError("The detector takes one model.pt. Give --weights once.")
+    for name in (name for name, value in options.items() if value):
+        raise InputError(f"The detector searches whole scans, and has no --{name.replace('_', '-')}. Leave it out.")
+
+
 @app.command()
 def demo(output: Output = Path("output/demo")) -> None:
-    """Score built-in samples with every bundle."""
-    from common.demo.run import run_demo
+    """Read a synthetic lung exam, and score built-in samples with the other bundles."""
+    from common.demo.run import read_demo_export, score_samples
 
-    for title, results in run_demo(output):
+    print("A synthetic patient's chest CT, and that of a year before")
+    show_worklist(read_demo_export(output))
+    for title, results in score_samples(output):
         print(f"\n{title}")
         show_results(results)

@@ -43,7 +43,7 @@ def export(
 
 @app.command("label-app")
 def label_app(folder: Annotated[Path, typer.Argument(help="The folder for the app.")]) -> None:
-    """Write a MONAI Label app that serves every bundle."""
+    """Write a MONAI Label app that serves every bundle but the detector."""
     from common.integrations.label import write_app
 
     print(f"Wrote {write_app(folder)}. In an environment that has MONAI Label, start it with:")

@@ -9,6 +9,7 @@ import typer
 
 if TYPE_CHECKING:
     from common.scoring.results import Results
+    from common.scoring.search import Search
 
 _MAX_LINES = 20
 
@@ -36,12 +37,33 @@ def show_results(results: "Results") -> None:
             )
     for index, message in sorted(results.messages.items())[:_MAX_LINES]:
         print(f"Error in row {results.cases[index].line}: {message}", file=sys.stderr)
+    for index, reason in sorted(results.ungradable.items())[:_MAX_LINES]:
+        print(f"{results.cases[index].name}: ungradable. {reason}")
     if results.probabilities:
         print(*dict.fromkeys(model.record["score_meaning"] for model in results.models))
     counts = f"{len(results.probabilities)} scored, {results.failed} failed"
+    counts += f", {len(results.ungradable)} ungradable" * bool(results.ungradable)
     counts += f", {len(results.skipped)} skipped." if results.skipped else "."
     print(f"{counts} Threshold {joint_threshold(results.models):.3f}. Report: {results.folder / 'report.html'}")
     if results.messages:
+        raise typer.Exit(1)
+
+
+def show_search(search: "Search") -> None:
+    """Print the detector's metrics or its first scans, then the failures. Exits with status 1 if there were any."""
+    from common.outputs.report import format_estimate
+
+    if summary := search.summary:
+        print("{nodules} nodules in {scans} scans of {patients} patients (95% intervals)".format(**summary))
+        for name, estimate in (summary["metrics"] | summary["baselines"]).items():
+            print(f"  {name.replace('_', ' '):30}{format_estimate(estimate)}")
+    for row in [] if summary else map(search.row, sorted(search.done)[:_MAX_LINES]):
+        answer = "ungradable" if row["status"] == "ungradable" else f"{row['findings']} found"
+        print(f"{row['image']}: {answer}. {row['message']}".strip())
+    for index, message in sorted(search.messages.items())[:_MAX_LINES]:
+        print(f"Error in row {search.scans[index].case.line}: {message}", file=sys.stderr)
+    print(f"{len(search.done)} searched, {len(search.messages)} failed. Report: {search.folder / 'report.html'}")
+    if search.messages:
         raise typer.Exit(1)
 
 

@@ -1,7 +1,8 @@
-"""Point lists from 3D Slicer."""
+"""Point lists from and for 3D Slicer."""
 
 import csv
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from common.io.table import parse_number, read_text
 from common.io.units import millimetres_in
 
 MARKUPS_SUFFIXES = (".json", ".fcsv")
+_SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
 _SIGN_TO_LPS = {"LPS": 1, "RAS": -1, "1": 1, "0": -1}
 
 
@@ -25,6 +27,15 @@ def read_markups(path: Path) -> list[dict[str, Any]]:
     if not points:
         raise InputError(f"{path}: holds no placed point.")
     return points
+
+
+def markups_of(points: Iterable[tuple[Iterable[float], str, str]]) -> dict[str, Any]:
+    """The content of a .mrk.json, from each point's LPS millimetres, label and description."""
+    placed = [
+        {"id": str(number), "label": label, "description": text, "position": list(point), "positionStatus": "defined"}
+        for number, (point, label, text) in enumerate(points, 1)
+    ]
+    return {"@schema": _SCHEMA, "markups": [{"type": "Fiducial", "coordinateSystem": "LPS", "controlPoints": placed}]}
 
 
 def _cells(name: Any, position: Any, system: str, mm: float = 1.0) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydicom.dataset import Dataset, FileMetaDataset
@@ -48,7 +49,8 @@ def chest_phantom(spacing_mm: tuple[float, float, float] = (0.9, 0.9, 2.0)) -> P
     return Phantom(np.rint(hu).astype(np.int16), affine)
 
 
-def dicom_slices(phantom: Phantom) -> list[Dataset]:
+def dicom_slices(phantom: Phantom, **attributes: Any) -> list[Dataset]:
+    """A series of a study of its own. `attributes` are set on each slice, by their DICOM keywords."""
     steps = phantom.index_to_lps[:3, :3]
     spacing = np.linalg.norm(steps, axis=0)
     study, series, frame = (generate_uid() for _ in range(3))
@@ -69,6 +71,8 @@ def dicom_slices(phantom: Phantom) -> list[Dataset]:
         data.SamplesPerPixel, data.PhotometricInterpretation = 1, "MONOCHROME2"
         data.BitsAllocated, data.BitsStored, data.HighBit, data.PixelRepresentation = 16, 16, 15, 1
         data.PixelData = (phantom.hu[:, :, k].T + 1024).astype("<i2").tobytes()
+        for keyword, value in attributes.items():
+            setattr(data, keyword, value)
         slices.append(data)
     return slices
 

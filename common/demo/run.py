@@ -1,26 +1,43 @@
-"""Scoring the built-in samples."""
+"""Reading and scoring the built-in samples."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
 from PIL import Image
+from pydicom.uid import generate_uid
 from skimage import data
 
 from common import api
+from common.demo.chest import Ball, Pose, whole_chest
 from common.demo.mammogram import synthetic_mammogram
 from common.demo.phantom import SMALL_LPS_MM, SPICULATED_LPS_MM, chest_phantom, dicom_slices, write_slices
 from common.scoring.results import Results
+from common.scoring.worklist import Worklist
 
-_SYNTHETIC = "This sample is synthetic: its score shows that the software runs, and says nothing of its accuracy."
+_SYNTHETIC = "This sample is synthetic: its result shows that the software runs, and says nothing of its accuracy."
+_LEFT, _RIGHT, _APEX = (80, 30, -20), (-84, -26, -8), (-66, 20, 44)
+_VISITS = {
+    "20240311": ([Ball(_LEFT, 7), Ball(_RIGHT, 6.2)], Pose()),
+    "20250317": ([Ball(_LEFT, 11.5), Ball(_RIGHT, 6.2), Ball(_APEX, 6.2)], Pose((6, -9, 140), 3, 8)),
+}
 
 
-def run_demo(output: Path) -> Iterator[tuple[str, Results]]:
-    """Write the samples under `output`, score each, and give its title and results as it is done."""
+def read_demo_export(output: Path) -> Worklist:
+    """Write two exams of one synthetic patient under `output`, and read them. One nodule grows, and one is new."""
+    for day, (balls, pose) in _VISITS.items():
+        uids = {f"{level}InstanceUID": generate_uid(entropy_srcs=[level, day]) for level in ("Study", "Series")}
+        slices = dicom_slices(whole_chest(balls, pose), StudyDate=day, SeriesNumber=2, **uids)
+        write_slices(slices, output / "samples" / "export" / day)
+    return api.read("lung", output / "samples" / "export", output / "lung", notes=[_SYNTHETIC])
+
+
+def score_samples(output: Path) -> Iterator[tuple[str, Results]]:
+    """Write the other samples under `output`, score each, and give its title and results as it is done."""
     samples = output / "samples"
     scan = write_slices(dicom_slices(chest_phantom()), samples / "synthetic_ct")
     points = [SPICULATED_LPS_MM, SMALL_LPS_MM]
     yield (
-        "A synthetic CT phantom, with a spiculated 22 mm nodule and a smooth 5 mm one",
+        "Two points in a synthetic CT phantom: a spiculated 22 mm nodule and a smooth 5 mm one",
         api.predict("dirlean,anisotropic,cnn_elm", scan, output / "nodules", at=points, notes=[_SYNTHETIC]),
     )
     Image.fromarray(data.retina()).save(samples / "retina.png")

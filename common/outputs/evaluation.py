@@ -25,6 +25,7 @@ def measure(outcomes: Outcomes, seen: Collection[int]) -> tuple[dict[str, Any] |
     each = np.array([outcomes.probabilities[index] for index in indices])
     summary = summarise(task, cases, each.mean(1), threshold) | {
         "failed": outcomes.failed,
+        "ungradable": len(outcomes.ungradable),
         "unlabelled": len(outcomes.probabilities) - len(indices),
         "seen_by_weights": len(set(seen).intersection(indices)),
         "weights": {model.name: model.record["weights_hash"] for model in models},

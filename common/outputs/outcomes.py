@@ -21,6 +21,7 @@ class Outcomes:
     Attributes:
         probabilities: (models, classes) for each scored case.
         messages: what went wrong. A case that lacks only an attachment has both a score and a message.
+        ungradable: why each case that is sound, but cannot be judged, has no score.
         described: each scored case's cells in `describing`, such as a nodule's measurements.
         files: each scored case's `attachments` by kind, as paths within the output folder.
         summary: the content of metrics.json, once an evaluation has ended.
@@ -33,6 +34,7 @@ class Outcomes:
     def __post_init__(self) -> None:
         self.probabilities: dict[int, np.ndarray] = {}
         self.messages: dict[int, str] = {}
+        self.ungradable: dict[int, str] = {}
         self.describing: Sequence[str] = ()
         self.described: dict[int, dict[str, Any]] = {}
         self.attachments: Sequence[str] = ()
@@ -56,6 +58,8 @@ class Outcomes:
         """Return a case's result cells."""
         if self.cases[index].skipped:
             return {"status": "skipped", "message": self.cases[index].problem}
+        if index in self.ungradable:
+            return {"status": "ungradable", "message": self.ungradable[index]}
         if index not in self.probabilities:
             return {"status": "error", "message": self.messages[index]}
         cells = self.described.get(index, {}) | result_cells(self.task, self.models, self.probabilities[index])

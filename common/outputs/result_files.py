@@ -44,8 +44,10 @@ def write_tables(
                 notes.append(f"{outcomes.summary['unlabelled']} cases have no label, and are left out of the metrics.")
         else:
             (folder.path / "metrics.json").unlink(missing_ok=True)
-    reasons = outcomes.messages | {index: outcomes.cases[index].problem for index in outcomes.skipped}
-    listed = [*sorted(outcomes.messages), *outcomes.skipped]
+    reasons = (
+        outcomes.messages | outcomes.ungradable | {index: outcomes.cases[index].problem for index in outcomes.skipped}
+    )
+    listed = [*sorted(outcomes.messages), *sorted(outcomes.ungradable), *outcomes.skipped]
     return Report(
         title=f"{'Evaluation' if evaluate else 'Predictions'}: {', '.join(model.name for model in outcomes.models)}",
         task=outcomes.task,
@@ -53,6 +55,7 @@ def write_tables(
         scored=len(outcomes.probabilities),
         failed=outcomes.failed,
         skipped=len(outcomes.skipped),
+        ungradable=len(outcomes.ungradable),
         explained="heatmap" in outcomes.attachments,
         notes=notes,
         cards=_cards(outcomes, pictures, evaluate),

@@ -31,8 +31,11 @@ class PendingCases(IterableDataset):
             Recipe(model.name, model.record["recipe"]).check_pipeline(results.task, pipeline)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
+        results = self.results
         with full_precision():
-            yield from attempt_each(self.results.cases, self.results.begin(), self._batch, self.results.fail, "Scoring")
+            yield from attempt_each(
+                results.cases, results.begin(), self._batch, results.fail, "Scoring", results.decline
+            )
 
     def _batch(self, index: int) -> dict[str, Any]:
         results, case = self.results, self.results.cases[index]

@@ -76,7 +76,7 @@ class Results(Outcomes):
             self._leaks.check_table()
 
     def _check_folder(self) -> None:
-        theirs = ["model.pt", "checkpoint.pt", "study.json"] + ([] if self.evaluate else ["metrics.json"])
+        theirs = ["model.pt", "checkpoint.pt", "study.json", "exams.csv"] + ([] if self.evaluate else ["metrics.json"])
         theirs += ["predictions.csv"] * (self.manifest.path.resolve() == (self.folder / "predictions.csv").resolve())
         for name in self.output.holding(theirs):
             raise InputError(f"{self.folder}: holds {name}, which belongs to other results. Choose another folder.")
@@ -116,6 +116,9 @@ class Results(Outcomes):
 
     def fail(self, index: int, message: str) -> None:
         self.messages[index] = message
+
+    def decline(self, index: int, reason: str) -> None:
+        self.ungradable[index] = reason
 
     def record(self, index: int, finding: Finding) -> None:
         """Keep a scored finding, and write its attachments. One that cannot be made does not cost the score."""

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from common import api
-from common.catalog import Bundle, find_bundle
+from common.catalog import DETECTOR, Bundle, find_bundle
 from common.data.manifest import Case, Manifest
 from common.data.splits import SPLITS, Member
 from common.data.task import Task
@@ -116,6 +116,10 @@ def _parse(model: str) -> tuple[Bundle, str | None]:
     if "," in name and not Path(name).is_dir():
         raise InputError(f"'{model}': put spaces between a study's models. Commas join the variants after a colon.")
     bundle = find_bundle(name)
+    if bundle.name == DETECTOR:
+        raise InputError(
+            "A study compares classifiers. For the detector, train each fold with --set folds=N --set fold=K."
+        )
     variant = ",".join(part for part in variant.lower().split(",") if part not in ("", "default"))
     bundle.config_files("train", variant)
     return bundle, variant or None

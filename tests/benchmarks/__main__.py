@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 
-NAMES = ("ct_input", "outlining", "dirlean", "fundus_input", "data_wait", "start_up", "scaling")
+NAMES = ("lung_exam", "ct_input", "outlining", "dirlean", "fundus_input", "data_wait", "start_up", "scaling")
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from {', '.join(NAMES)}.")

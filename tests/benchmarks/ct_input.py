@@ -15,14 +15,19 @@ SCANS = ((133, 2.5), (300, 1.25), (1000, 0.5))
 
 
 def write_series(folder, count, thickness_mm):
-    """The phantom, repeated above and below itself. Each header gets 100 private elements, as a scanner's has."""
+    """The phantom, repeated above and below itself."""
     phantom = chest_phantom((0.7, 0.7, thickness_mm))
     before = (np.array([512, 512, count]) - phantom.hu.shape) // 2
     margins = np.column_stack([before, [512, 512, count] - before - phantom.hu.shape])
     hu = np.pad(np.pad(phantom.hu, [*margins[:2], (0, 0)], constant_values=-1000), [(0, 0), (0, 0), margins[2]], "wrap")
     affine = phantom.index_to_lps.copy()
     affine[:3, 3] -= affine[:3, :3] @ before
-    slices = dicom_slices(Phantom(hu, affine))
+    return write_like_a_scanner(Phantom(hu, affine), folder)
+
+
+def write_like_a_scanner(phantom, folder):
+    """Each header gets 100 private elements."""
+    slices = dicom_slices(phantom)
     for data in slices:
         block = data.private_block(0x0019, "SYNTHETIC", create=True)
         for offset in range(100):

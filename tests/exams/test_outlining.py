@@ -6,6 +6,7 @@ import monai.bundle
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy import ndimage
 
 from common import api
 from common.catalog import find_bundle
@@ -152,3 +153,23 @@ def test_an_outliner_that_learnt_from_a_patient_stays_out_of_their_evaluation(no
     api.evaluate("cnn_elm", manifest, tmp_path / "out", weights=weights)
     assert [bool(row["long_axis_mm"]) for row in read_csv(tmp_path / "out/predictions.csv")] == [False, True]
     assert "patients of 1 rows" in (tmp_path / "out/report.html").read_text()
+
+
+@pytest.mark.parametrize("bundle", ["outliner", "cnn_elm"])
+def test_a_blurred_scan_and_a_nodules_cut_off_tip_are_ungradable_and_not_empty(phantom, bundle, tmp_path, screening):
+    blurred = ndimage.gaussian_filter(phantom.hu, (3, 3, 0))
+    tip = phantom.hu[:, :, :11]  # its last slice is 2 mm from the small nodule's centre
+    rows = [
+        {
+            "image": write_nifti(tmp_path / f"{z}.nii", hu, phantom.index_to_lps),
+            "coordX": -58,
+            "coordY": -10,
+            "coordZ": z,
+        }
+        for hu, z in ((blurred, -112), (tip, -114))
+    ]
+    status, printed = screening("predict", bundle, write_csv(tmp_path / "in.csv", rows), "--output", tmp_path / "out")
+    found = read_csv(tmp_path / "out/predictions.csv")
+    assert status == 0 and "2 ungradable" in printed
+    assert [(row["status"], row["prediction"]) for row in found] == [("ungradable", "")] * 2
+    assert "blurred" in found[0]["message"] and "cuts off" in found[1]["message"]

@@ -96,7 +96,7 @@ def probabilities(model, result):
     return [result[f"p_{label}"] for label in model.task.labels]
 
 
-@pytest.mark.parametrize("name", [bundle.name for bundle in all_bundles()])
+@pytest.mark.parametrize("name", [bundle.name for bundle in all_bundles() if bundle.name != "detector"])
 def test_each_bundle_gives_the_score_of_predict(call, home, name):
     model = api.load(name)
     if model.task.needs_point:

@@ -10,7 +10,7 @@ from common.data import read_manifest
 from tests.samples import labelled_set
 
 
-@pytest.mark.parametrize("name", [bundle.name for bundle in all_bundles()])
+@pytest.mark.parametrize("name", [bundle.name for bundle in all_bundles() if bundle.name != "detector"])
 def test_onnxruntime_gives_the_same_probabilities_for_a_batch(name, screening, tmp_path):
     assert screening("export", name, "--output", tmp_path)[0] == 0
     model, session = api.load(name), onnxruntime.InferenceSession(tmp_path / f"{name}.onnx")

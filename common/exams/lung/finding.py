@@ -16,7 +16,7 @@ from common.exams.lung.measurements import Measurements
 from common.exams.lung.pictures import CAPTION, nodule_picture
 from common.exams.lung.place import side_of, slice_number
 from common.io.volume import Volume
-from common.io.volume_output import placed_on, write_labels
+from common.io.volume_output import placed_on, voxels_of, write_labels
 from common.transforms.lung.grids import offset_to_lps, resample
 
 _CT_PROCEDURE = ("25045-6", "LN", "CT unspecified body region")
@@ -96,6 +96,17 @@ class Nodule(Finding):
         """Return its outline as 0 and 1 over the whole scan, indexed (i, j, k), or None if it has none."""
         return placed_on(self.source, self.measurements.mask, self._index_to_lps) if self.measurements else None
 
+    def voxels(self) -> tuple[np.ndarray, ...]:
+        """Return the scan's indices (i, j, k) within its outline."""
+        assert self.measurements is not None
+        return voxels_of(self.source, self.measurements.mask, self._index_to_lps)
+
+    def holds(self, point_lps_mm: np.ndarray) -> bool:
+        """Whether a point lies within its outline."""
+        index = np.rint(np.linalg.solve(self._index_to_lps, [*point_lps_mm, 1])[:3]).astype(int)
+        is_near = np.all((index >= 0) & (index < self.pixels.shape))
+        return bool(self.measurements and is_near and self.measurements.inside[tuple(index)] >= measurements.EDGE_AT)
+
     def write_mask(self, path: Path) -> None:
         mask = self.mask()
         assert mask is not None
@@ -105,9 +116,9 @@ class Nodule(Finding):
     def has_mask(self) -> bool:
         return self.measurements is not None
 
-    def picture(self) -> np.ndarray:
+    def picture(self, long_mm: float = 0) -> np.ndarray:
         return nodule_picture(
-            self.source, self.point_lps_mm, self.pixels, self.index_to_offset_mm, self.measurements, self.heat
+            self.source, self.point_lps_mm, self.pixels, self.index_to_offset_mm, self.measurements, self.heat, long_mm
         )
 
     def locate_heat(self, cam: np.ndarray, input_to_lps: np.ndarray | None) -> np.ndarray:

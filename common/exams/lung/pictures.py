@@ -33,9 +33,13 @@ def nodule_picture(
     index_to_offset_mm: np.ndarray,
     measured: Measurements | None,
     heat: np.ndarray | None,
+    long_mm: float = 0,
 ) -> np.ndarray:
-    """Draw the panels side by side and, with `heat`, the planes again below with its colours."""
-    across, centre, width_mm = index_to_offset_mm[:3, 0], np.zeros(3), float(_LEAST_MM)
+    """Draw the panels side by side and, with `heat`, the planes again below with its colours.
+
+    The planes are wide enough for the outline, or for a nodule of `long_mm`.
+    """
+    across, centre, width_mm = index_to_offset_mm[:3, 0], np.zeros(3), max(_LEAST_MM, 1.6 * long_mm)
     own = int(np.abs(across).argmax())  # the view that shows the scan's own slices
     if measured:  # in the slice that was measured
         index = np.linalg.solve(index_to_offset_mm, [0, 0, 0, 1])
@@ -109,11 +113,11 @@ def _labelled(plane: np.ndarray, view: int, width_mm: float) -> np.ndarray:
     end = 8 + round(bar_mm / width_mm * _PX)
     cv2.rectangle(plane, (7, _PX - 11), (end, _PX - 6), (0, 0, 0), -1)
     plane[_PX - 10 : _PX - 6, 8:end] = _WHITE
-    _write(plane, f"{bar_mm} mm", (8, _PX - 16))
-    _write(plane, _VIEWS[view][2], (4, _PX // 2 - 8))
+    write_text(plane, f"{bar_mm} mm", (8, _PX - 16))
+    write_text(plane, _VIEWS[view][2], (4, _PX // 2 - 8))
     return plane
 
 
-def _write(plane: np.ndarray, text: str, at: Sequence[int]) -> None:
+def write_text(plane: np.ndarray, text: str, at: Sequence[int], scale: float = 0.42) -> None:
     for shift, colour in (((1, 1), (0, 0, 0)), ((-1, -1), (0, 0, 0)), ((0, 0), _WHITE)):
-        cv2.putText(plane, text, np.add(at, shift).tolist(), cv2.FONT_HERSHEY_SIMPLEX, 0.42, colour, 1, cv2.LINE_AA)
+        cv2.putText(plane, text, np.add(at, shift).tolist(), cv2.FONT_HERSHEY_SIMPLEX, scale, colour, 1, cv2.LINE_AA)

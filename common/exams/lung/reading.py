@@ -7,21 +7,27 @@ from typing import Any
 import numpy as np
 
 from common.data.manifest import Case
-from common.errors import InputError
+from common.errors import InputError, UngradableError
 from common.exams.lung.measurements import Measurements, measure
 from common.exams.lung.outliner import Look, load_outliner
 from common.io.volume import Volume
-from common.transforms.lung.checks import check_resolution, describe_point
+from common.transforms.lung.checks import check_resolution, describe_point, is_chest_wide
 from common.transforms.lung.grids import counted_from, extent_mm, resample
 from common.transforms.lung.masks import on_patch
 from common.transforms.lung.reading import LoadNoduled, around
+from common.transforms.lung.sharpness import MOST_BLUR_MM, blur_mm
 from common.transforms.pipeline import Data, Pipeline
 from common.weights.seen import file_hash
 
 SMALLEST_MM, LARGEST_MM = 3, 80
 _MEASURING_ERROR = 0.2  # a nodule that measures this much beyond those may still lie within them
+_END_MM, _TIP_MM = 3, 15
 _SPARE_MM = 6  # how far the patch that was cut at the click serves for another centre
 _INSIST = "Click nearer a nodule's centre or, if you are sure, pass --insist (in a config, --insist True)."
+
+
+class NoNoduleError(InputError):
+    """The outliner can see well at the point, and there is no nodule."""
 
 
 class OutlineNoduled(LoadNoduled):
@@ -34,6 +40,9 @@ class OutlineNoduled(LoadNoduled):
     - "centre if found": a point with no nodule stays where it is. Training reads so, since its points are vouched for.
     - "insist": a point moves only if it lies in an outline. Any other stays where it is, without measurements.
     - "unaided": the point stays where it is, and the outliner does not run.
+
+    A blurred scan, and what may be the tip of a nodule at the scan's end, are ungradable, unless the
+    request insists or `is_vouched_for`, as a training case is.
 
     Attributes:
         outliner: the path of the outliner's weights, if not the shipped ones.
@@ -54,12 +63,18 @@ class OutlineNoduled(LoadNoduled):
         check_resolution(source)
         if placement == "unaided":
             return read
+        point = describe_point(source, np.asarray(data["point"], float), data.get("frame", "lps"))
+        may_decline = placement != "insist" and not data.get("is_vouched_for")
+        if may_decline and (blur := blur_mm(source, read["point_lps_mm"])) > MOST_BLUR_MM:
+            raise UngradableError(
+                f"{source.name}: its edges are blurred by {blur:.1f} mm; expected at most {MOST_BLUR_MM} mm, since "
+                "more hides small nodules and enlarges others. Use the CT as it was reconstructed."
+            )
         outliner = load_outliner(self.outliner)
         look = outliner.find(source, read["point_lps_mm"], (read["image"], read["index_to_offset_mm"]))
         found = look.answers and look.p_nodule >= outliner.threshold and (placement != "insist" or look.miss_mm < 1)
         outlined = self._outlined(source, read, look) if found else None
         read["p_nodule"] = look.p_nodule if look.answers else 0.0
-        point = describe_point(source, np.asarray(data["point"], float), data.get("frame", "lps"))
         long_mm = outlined["measurements"].axes.long_mm if outlined else 0
         if (
             outlined
@@ -70,6 +85,10 @@ class OutlineNoduled(LoadNoduled):
                 f"{point} is in something that measures {'' if look.whole else 'at least '}{long_mm:.0f} mm; expected "
                 f"a nodule or mass of up to {LARGEST_MM} mm. It cannot be judged here, and needs a radiologist."
             )
+        if may_decline and _may_be_a_tip(source, read, outlined):
+            raise UngradableError(
+                f"{point} is on something that the scan's end cuts off. Use a scan that shows it all."
+            )
         if outlined and long_mm >= SMALLEST_MM * (1 - _MEASURING_ERROR):
             return outlined | {"p_nodule": look.p_nodule}
         if placement == "centre":
@@ -78,7 +97,7 @@ class OutlineNoduled(LoadNoduled):
                 if outlined
                 else f"p_nodule is {read['p_nodule']:.2f}"
             )
-            raise InputError(f"{point} has no nodule at it ({reason}). {_INSIST}")
+            raise NoNoduleError(f"{point} has no nodule at it ({reason}). {_INSIST}")
         read["p_nodule"] = 0.0 if outlined else read["p_nodule"]
         return read | {"without_nodule": np.ones(1)}
 
@@ -96,6 +115,25 @@ class OutlineNoduled(LoadNoduled):
                     (read["readers_share"], matrix), moved["index_to_offset_mm"], hu.shape
                 )
         return read | moved | {"measurements": _measured(source, hu, moved["index_to_offset_mm"], look, move)}
+
+
+def _may_be_a_tip(scan: Volume, read: dict[str, Any], outlined: dict[str, Any] | None) -> bool:
+    """Whether a whole scan's end may hide most of a nodule.
+
+    That is so of a small outline that is widest in the last slice, and of anything denser than lung in the last 3 mm.
+    """
+    if not is_chest_wide(scan) or len(read["image"]) == 1:
+        return False
+    if outlined:
+        measured: Measurements = outlined["measurements"]
+        is_widest_at_end = measured.axes.long[0, 0] in (0, len(measured.inside) - 1)
+        return is_widest_at_end and measured.axes.long_mm < _TIP_MM
+    across, centre = scan.axes()[0], np.linalg.solve(read["index_to_offset_mm"], [0, 0, 0, 1])[:3]
+    level = scan.to_index(read["point_lps_mm"])[across]
+    if min(level, scan.shape[across] - 1 - level) * scan.spacing_mm[across] > _END_MM:
+        return False
+    low = np.maximum(np.rint(centre).astype(int) - (1, 3, 3), 0)
+    return bool(read["image"][tuple(map(slice, low, low + np.array([3, 7, 7])))].max() > -650)
 
 
 def _measured(
@@ -142,4 +180,4 @@ def held_out_request(case: Case, *pipelines: Pipeline, placement: str | None = N
         return case.request()
     known = any(outliner.seen.split_of(case, [file_hash(case)]) for outliner in outliners)
     placement = "unaided" if known else placement
-    return case.request() | ({"placement": placement} if placement else {})
+    return case.request() | ({"placement": placement, "is_vouched_for": True} if placement else {})

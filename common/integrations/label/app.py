@@ -10,7 +10,7 @@ from monailabel.interfaces.app import MONAILabelApp
 from monailabel.tasks.activelearning.random import Random
 
 from common import __version__
-from common.catalog import OUTLINER, all_bundles
+from common.catalog import DETECTOR, OUTLINER, all_bundles
 from common.errors import InputError
 from common.integrations.label.infer import Score
 from common.integrations.label.served import Served
@@ -28,7 +28,9 @@ def _bad_input_as_400() -> Iterator[None]:
 
 class ScreeningApp(MONAILabelApp):
     def __init__(self, app_dir: str, studies: str, conf: dict[str, str]) -> None:
-        self.served = {bundle.name: Served(bundle, Path(app_dir)) for bundle in all_bundles()}
+        self.served = {
+            bundle.name: Served(bundle, Path(app_dir)) for bundle in all_bundles() if bundle.name != DETECTOR
+        }
         super().__init__(app_dir, studies, conf, "screening-bundles", "For research only.", __version__)
 
     def init_infers(self) -> dict[str, Any]:

@@ -10,13 +10,13 @@ import numpy as np
 import SimpleITK as sitk
 from monailabel.interfaces.tasks.infer_v2 import InferTask, InferType
 
+from common.data.markups import markups_of
 from common.errors import InputError
 from common.integrations.label.served import Served
 from common.io.opening import as_volume
 from common.io.volume import Volume
 
 _MASK_SUFFIXES = (".nii.gz", ".nii", ".nrrd")
-_MARKUPS_SCHEMA = "https://raw.githubusercontent.com/slicer/slicer/master/Modules/Loadable/Markups/Resources/Schema/markups-schema-v1.0.3.json#"
 
 
 class Score(InferTask):
@@ -81,19 +81,9 @@ def _write_mask(scan: Volume, masks: list[np.ndarray], suffix: str) -> str:
 
 def _write_markups(results: list[dict[str, Any]], score_column: str) -> str:
     """A 3D Slicer point list, each point named with its score. The server deletes the file once it is sent."""
-    points = [
-        {
-            "id": str(number),
-            "label": f"{result['prediction']} ({score_column} {result[score_column]:.3f})",
-            "position": result["point_lps_mm"],
-            "positionStatus": "defined",
-        }
-        for number, result in enumerate(results, 1)
-    ]
-    content = {
-        "@schema": _MARKUPS_SCHEMA,
-        "markups": [{"type": "Fiducial", "coordinateSystem": "LPS", "controlPoints": points}],
-    }
+    content = markups_of(
+        (own["point_lps_mm"], f"{own['prediction']} ({score_column} {own[score_column]:.3f})", "") for own in results
+    )
     with tempfile.NamedTemporaryFile("w", suffix=".mrk.json", delete=False, encoding="utf-8") as file:
         json.dump(content, file)
     return file.name

@@ -1,0 +1,176 @@
+"""Whatever a user points `read` at, as a list of exams: an export, a zip, one file, or a manifest."""
+
+import datetime
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from common.data.ids import canonical_id, is_rounded
+from common.data.manifest import Case, manifest_from_table, read_manifest_table
+from common.data.task import Task
+from common.errors import InputError
+from common.io.dicom_studies import ListedSeries, Study, sort_export
+from common.io.files import change_stamp, short_hash
+from common.io.table import TABLE_SUFFIXES
+from common.io.volume_file import VOLUME_SUFFIXES
+
+_DATA_FILES = (".img", ".img.gz")  # named by the header beside them
+_ANY_IMAGE = Task(["routine", "refer"])
+
+
+@dataclass(frozen=True)
+class Visit:
+    """An exam that has not been opened yet.
+
+    Attributes:
+        patient: what its patient's other exams share with it, or "" if that is unknown.
+        person: hashes of the birth date and the sex, or "" for each that is unknown.
+        series, files: its DICOM series, and its images in other formats.
+        problem: why it cannot be read at all.
+        remark: what else its row must say.
+    """
+
+    source: Path
+    patient_id: str = ""
+    patient: str = ""
+    study_uid: str = ""
+    date: datetime.date | None = None
+    person: tuple[str, ...] = ("", "")
+    series: Sequence[ListedSeries] = ()
+    files: Sequence[Path] = ()
+    problem: str = ""
+    remark: str = ""
+    name: str = field(default="", compare=False)
+
+    def stamp(self) -> str:
+        """A value that changes whenever one of its files does."""
+        paths = [path for own in self.series for path in ([own.archive] if own.archive else own.files())]
+        try:
+            stamps = [change_stamp(Path(str(path))) for path in (*paths, *self.files)]
+        except OSError:  # reading it will say why
+            stamps = []
+        return short_hash(stamps, self.patient, self.date)
+
+
+def visits_from(source: Path) -> list[Visit]:
+    """List the exams, each patient's together and in order of date. Each has a `name` that is safe for a folder."""
+    if not source.exists():
+        raise InputError(f"{source} does not exist. Check the path.")
+    if source.is_file() and source.suffix.lower() in (*TABLE_SUFFIXES, ".json"):
+        visits = _from_manifest(source)
+    else:
+        visits = list(
+            _from_export(source.absolute().parent if source.name.upper() == "DICOMDIR" else source.absolute())
+        )
+    if not visits:
+        raise InputError(f"{source}: holds no DICOM study and no NIfTI, MetaImage or NRRD file. Check the path.")
+    visits.sort(
+        key=lambda visit: (not visit.patient, visit.patient, visit.date or datetime.date.max, str(visit.source))
+    )
+    named, counts = [], Counter[str]()
+    for visit in visits:
+        name = short_hash(visit.patient, visit.study_uid or visit.source, visit.date)[:10]
+        counts[name] += 1
+        named.append(replace(visit, name=f"E{name}" + f"-{counts[name]}" * (counts[name] > 1)))
+    return named
+
+
+def _from_export(path: Path) -> Iterator[Visit]:
+    contents = sort_export(path)
+    visits = [_of_study(study) for study in contents.studies]
+    holders: dict[Path, list[int]] = {}
+    for index, visit in enumerate(visits if contents.damaged else ()):
+        for folder in {series.archive or Path(name) for series in visit.series for name in series.names}:
+            holders.setdefault(folder, []).append(index)
+    for folder, reasons in contents.damaged.items():
+        said = reasons[0] + f" Nor can {len(reasons) - 1} more files there be read." * (len(reasons) > 1)
+        if len(own := holders.get(folder, [])) == 1:
+            visits[own[0]] = replace(visits[own[0]], remark=said)
+        else:
+            yield Visit(folder, problem=said)
+    yield from visits
+    for file in contents.other_files:
+        if file.name.lower().endswith(VOLUME_SUFFIXES) and (
+            file == path or not file.name.lower().endswith(_DATA_FILES)
+        ):
+            yield Visit(file, files=[file])
+
+
+def _of_study(study: Study) -> Visit:
+    series = list(study.series.values())
+    patient = f"{study.patient_id}\\{study.issuer}" if study.patient_id else ""
+    source = max(series, key=lambda own: own.images).path
+    return Visit(source, study.patient_id, patient, study.uid, study.date, study.person, series)
+
+
+def _from_manifest(path: Path) -> list[Visit]:
+    """Rows of one patient and date are one exam. The manifest's ids and dates are taken before DICOM's."""
+    table = read_manifest_table(path, known=("study_date",))
+    manifest = manifest_from_table(path, table, _ANY_IMAGE, "lps", path.parent)
+    manifest.require("patient_id", purpose="sorting exams by patient")
+    visits: dict[object, Visit] = {}
+    rows = {
+        (c.image, *(c.cells.get(n, "") for n in ("patient_id", "study_date", "series_uid"))): c for c in manifest.cases
+    }
+    for case in rows.values():
+        for visit in _of_row(case):
+            is_placed = visit.patient and (visit.date or visit.study_uid) and not visit.problem
+            key = (visit.patient, visit.date, visit.study_uid) if is_placed else object()
+            if earlier := visits.get(key):
+                visit = replace(earlier, series=[*earlier.series, *visit.series], files=[*earlier.files, *visit.files])
+            visits[key] = visit
+    return list(visits.values())
+
+
+def _of_row(case: Case) -> list[Visit]:
+    patient_id, series_uid = case.cells["patient_id"] * case.has_patient, case.cells.get("series_uid", "")
+    own = {"patient_id": patient_id, "patient": canonical_id(patient_id)} if patient_id else {}
+    try:
+        if case.problem:
+            raise InputError(case.problem)
+        if is_rounded(patient_id):
+            raise InputError(f"patient_id: a spreadsheet has rounded it to {patient_id}. Restore it, in a text column.")
+        day = parse_date(case.cells.get("study_date", ""))
+        if not case.image.exists():
+            raise InputError(f"{case.image} does not exist. Check the path.")
+        found = list(_from_export(case.image))
+        if series_uid:
+            found = [replace(v, series=kept) for v in found if (kept := [s for s in v.series if s.uid == series_uid])]
+        if not found:
+            raise InputError(
+                f"{case.image}: holds no {f'series {series_uid}' if series_uid else 'scan'}. Check the path."
+            )
+        if len({visit.patient_id for visit in found if visit.series}) > 1 or (day and len(found) > 1):
+            raise InputError(f"{case.image}: holds {len(found)} exams, but the row names one. Give each its own row.")
+    except InputError as error:
+        return [Visit(case.image, problem=f"Row {case.line}: {error}", **own)]  # type: ignore[arg-type]
+    return [replace(visit, date=day or visit.date, **own) for visit in found]  # type: ignore[arg-type]
+
+
+def parse_date(text: str) -> datetime.date | None:
+    """A date with its year first, or with its year last if that leaves no doubt which number is the month.
+
+    Example:
+        >>> {str(parse_date(text)) for text in ("20240325", "2024-03-25 00:00:00", "25.3.2024", "3/25/2024")}
+        {'2024-03-25'}
+    """
+    if text.casefold() in ("", "na", "n/a", "nan", "nat", "null"):
+        return None
+    day = re.sub(r"[T ]\d\d?:\d\d.*|(?<=^\d{8})[.,]0*$", "", text)
+    readings: list[tuple[str, ...]] = []
+    if found := re.fullmatch(r"(\d{4})(\d\d)(\d\d)", day) or re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", day):
+        readings = [found.groups()]
+    elif found := re.fullmatch(r"(\d\d?)([-/.])(\d\d?)\2(\d{4})", day):
+        readings = [found.group(4, 3, 1)] + [found.group(4, 1, 3)] * (found[2] != ".")
+    dates = set()
+    for reading in readings:
+        try:
+            dates.add(datetime.date(*map(int, reading)))
+        except ValueError:
+            continue
+    if len(dates) != 1:
+        why = "could have its day or its month first" if dates else "is not a date"
+        raise InputError(f"study_date: '{text}' {why}. Write it as YYYY-MM-DD.")
+    return dates.pop()

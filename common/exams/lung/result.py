@@ -1,0 +1,134 @@
+"""What reading one lung exam gave, and its cells in the tables."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from common.data.manifest import POINT_COLUMNS
+from common.data.visits import Visit
+from common.exams.lung import measurements
+from common.exams.lung.comparison import Comparison
+from common.exams.lung.decision import CATEGORIES, FOLLOW_UP, MONTHS, decide, exam_category, nodule_category
+from common.exams.lung.found import Found
+from common.exams.lung.growth import Size
+from common.exams.lung.place import side_of, slice_number
+from common.exams.lung.series import Choice
+from common.io.volume import Volume
+from common.transforms.chest.quality import thickness_mm
+
+EXAM_COLUMNS = (
+    *("lung_rads", "follow_up", "follow_up_months", "nodules", "summary", "earlier_exam"),
+    *("image", "series_uid", "slice_mm", "series"),
+)
+PLACE_COLUMNS = ("nodule", "image", "series_uid", *POINT_COLUMNS, "status", "message", "p_nodule")
+FINDING_COLUMNS = (
+    *("suspicious", *measurements.COLUMNS, "mean_diameter_mm", "side", "slice"),
+    *("lung_rads", "lung_rads_reason", "follow_up", "change", "doubling_days"),
+    *("earlier_nodule", "earlier_mean_diameter_mm", "earlier_volume_mm3", "detection_score", "rough_diameter_mm"),
+)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One finding with all that is said of it. `scores` are the classifiers' cells."""
+
+    found: Found
+    comparison: Comparison
+    scores: dict[str, Any] = field(default_factory=dict)
+    is_suspicious: bool = False
+    category: str = "0"
+    reason: str = "not measured"
+
+    @property
+    def is_referred(self) -> bool:
+        return decide(self.category, self.found.is_unmeasured_mass) == "refer"
+
+    def cells(self, scan: Volume) -> dict[str, Any]:
+        found, compared = self.found, self.comparison
+        cells = dict(zip(POINT_COLUMNS, found.point_lps_mm.round(2).tolist(), strict=True))
+        cells |= {"lung_rads": self.category, "lung_rads_reason": self.reason, "follow_up": FOLLOW_UP[self.category]}
+        cells["detection_score"] = round(found.detection.score, 6)
+        if not found.nodule:
+            place = {"side": side_of(scan, found.point_lps_mm), "slice": slice_number(scan, found.point_lps_mm)}
+            rough = {"p_nodule": cells["detection_score"], "rough_diameter_mm": round(found.long_mm)}
+            return cells | place | rough | {"status": "ungradable", "message": found.reason, "first": None}
+        size, history = Size.of(found.nodule), compared.history
+        cells |= found.nodule.cells() | self.scores | {"status": "ok", "message": compared.note}
+        cells |= {"suspicious": self.is_suspicious, "mean_diameter_mm": size.mean_mm, "change": compared.change}
+        if history and history.before:
+            cells |= {
+                "earlier_mean_diameter_mm": history.before.mean_mm,
+                "earlier_volume_mm3": history.before.volume_mm3,
+            }
+            cells |= {"doubling_days": compared.doubling_days, "earlier_nodule": compared.number}
+        first = (history.first or history.before) if history and compared.change != "shrinking" else None
+        return cells | {"first": asdict(first or size)}  # for the next exam, and no table
+
+    def describe(self, cells: Mapping[str, Any]) -> str:
+        """As in "growing solid nodule of 9.5 mm in the left lung"."""
+        side = f" in the {cells['side']} lung" * bool(cells["side"])
+        if not self.found.nodule:
+            return f"finding of roughly {cells['rough_diameter_mm']} mm{side} that could not be measured"
+        words = [cells["change"], "calcified" * cells["calcified"], cells["nodule_type"]]
+        noun = "mass" if cells["mean_diameter_mm"] > 30 else "nodule"
+        return f"{' '.join(filter(None, words))} {noun} of {cells['mean_diameter_mm']} mm{side}"
+
+
+def graded(entries: Sequence[Entry]) -> list[Entry]:
+    """Give each measured entry its category, and put the most urgent first.
+
+    Calcium does not clear a nodule that the classifiers find suspicious, since a cancer can engulf a granuloma.
+    """
+    done = []
+    for entry in entries:
+        if (nodule := entry.found.nodule) and nodule.measurements:
+            is_cleared = nodule.measurements.calcified and not entry.is_suspicious
+            category, reason = nodule_category(Size.of(nodule), is_cleared, entry.comparison.history)
+            entry = replace(entry, category=category, reason=reason)
+        done.append(entry)
+    return sorted(done, key=lambda e: (e.is_referred, CATEGORIES.index(e.category), e.found.long_mm), reverse=True)
+
+
+@dataclass
+class LungResult:
+    """One exam.
+
+    Attributes:
+        limits: why it cannot rule out a nodule.
+        remarks: what else a reader should know.
+        earlier: the exam that it was compared with.
+    """
+
+    choice: Choice
+    entries: list[Entry] = field(default_factory=list)
+    limits: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    earlier: Visit | None = None
+    earlier_scan: Volume | None = None
+
+    def rows(self) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+        """The exam's cells, and each finding's."""
+        scan, candidate = self.choice.scan, self.choice.candidate
+        source = {"image": str(candidate.image), "series_uid": candidate.uid}
+        findings = [entry.cells(scan) | source | {"nodule": n} for n, entry in enumerate(self.entries, 1)]
+        category = exam_category([entry.category for entry in self.entries], not self.limits)
+        decision = decide(category, any(entry.found.is_unmeasured_mass for entry in self.entries))
+        unmeasured = [f"Finding {row['nodule']} could not be measured." for row in findings if row["status"] != "ok"]
+        summary = "" if self.limits else "No nodule found."
+        if findings:
+            first, others = self.entries[0].describe(findings[0]), len(findings) - 1
+            summary = f"{first[0].upper()}{first[1:]}{f', and {others} more' * bool(others)}."
+        exam = {
+            "status": "ungradable" if decision == "ungradable" else "ok",
+            "message": " ".join([*self.limits, *unmeasured, *self.remarks]),
+            "decision": decision,
+            "lung_rads": category,
+            "follow_up": FOLLOW_UP[category],
+            "follow_up_months": MONTHS.get(category),
+            "nodules": len(findings),
+            "summary": summary,
+            "earlier_exam": self.earlier.name if self.earlier else "",
+            "slice_mm": thickness_mm(scan),
+            "series": self.choice.reason,
+        }
+        return exam | source, findings

@@ -1,0 +1,160 @@
+"""Choosing which of a study's series to read: the thinnest plain axial one that shows the whole of both lungs."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from common.data.visits import Visit
+from common.errors import InputError, UngradableError
+from common.io.dicom_export import group_of, slice_thickness_mm
+from common.io.dicom_file import quiet_pydicom, text_of
+from common.io.dicom_kinds import unusual_ct
+from common.io.dicom_series import read_listed_series
+from common.io.dicom_studies import ListedSeries
+from common.io.volume import Volume
+from common.io.volume_file import read_volume_file
+from common.transforms.chest.quality import limits_of, thickness_mm
+from common.transforms.chest.reading import Chest
+
+_AXIAL_COSINE = 0.85
+_FEWEST_SLICES = 5
+_SHARP_KERNEL = re.compile(r"LUNG|BONE|EDGE|SHARP|\b[BIH][A-Z]?[5-9]\d|FC[358]\d|^Y[A-F]$|^[DEL]$", re.IGNORECASE)
+_EXPIRATION = re.compile(r"\bEXP(?!ORT)", re.IGNORECASE)
+_MOST_NAMED = 8
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A series or file that may be read. `image` and `uid` name it as a manifest does, and `title` as a viewer does."""
+
+    image: Path
+    uid: str
+    title: str
+    open: Callable[[], Volume]
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The series that is read.
+
+    Attributes:
+        read: what the detector's reader gave.
+        limits: why it cannot rule out a nodule, if so.
+        reason: why this one, and not the others.
+    """
+
+    candidate: Candidate
+    read: dict[str, Any]
+    limits: list[str]
+    reason: str = ""
+
+    @property
+    def scan(self) -> Volume:
+        return self.read["source"]
+
+    @property
+    def chest(self) -> Chest:
+        return self.read["chest"]
+
+
+def candidates_of(visit: Visit) -> tuple[list[Candidate], list[str]]:
+    """The series that their headers do not rule out, the best first, and a clause on each of the others."""
+    with quiet_pydicom():
+        objections = [(series, _objection(series)) for series in visit.series]
+        suitable = sorted((series for series, objection in objections if not objection), key=_rank)
+        candidates = [Candidate(own.path, own.uid, _title(own), lambda own=own: _open(own)) for own in suitable]  # type: ignore[misc]
+        others = [f"{_title(series)}: {objection}" for series, objection in objections if objection]
+    files = [Candidate(path, "", path.name, lambda path=path: read_volume_file(path)) for path in visit.files]  # type: ignore[misc]
+    return candidates + files, others
+
+
+def _open(series: ListedSeries) -> Volume:
+    return read_listed_series(series.path, series.files())
+
+
+def choose_series(visit: Visit, reader: Callable[[dict[str, Any]], Any]) -> Choice:
+    """Open candidates until one has no limits. If all have, take the one that shows the most lung."""
+    candidates, others = candidates_of(visit)
+    best: Choice | None = None
+    tried: dict[Candidate, str] = {}
+    broken = False
+    for candidate in candidates if visit.series else _thinnest_first(candidates):
+        try:
+            read = reader({"image": candidate.open()})
+        except InputError as error:
+            tried[candidate] = str(error).removeprefix(f"{candidate.image}: ")
+            broken |= not isinstance(error, UngradableError)
+            continue
+        choice = Choice(candidate, read, limits_of(read["source"], read["chest"]))
+        tried[candidate] = " ".join(choice.limits)
+        if not choice.limits or best is None or _lung_ml(choice) > 1.1 * _lung_ml(best):
+            best = choice
+        if not choice.limits:
+            break
+    rest = [own for own in candidates if best is None or own is not best.candidate]
+    passed = [f"{own.title}: {tried.get(own, 'thicker, or no better').rstrip('.')}" for own in rest] + others
+    if best is None:
+        raise (InputError if broken else UngradableError)(f"No series can be read as a chest CT. {_listed(passed)}")
+    why = "the thinnest axial series that shows the whole lungs" if not best.limits else "the one that shows most lung"
+    reason = f"{best.candidate.title}, of {thickness_mm(best.scan):g} mm: "
+    reason += f"{why}. Passed over: {_listed(passed)}" if passed else "the only series."
+    return Choice(best.candidate, best.read, best.limits, reason)
+
+
+def _thinnest_first(files: Sequence[Candidate]) -> Sequence[Candidate]:
+    def thickness(candidate: Candidate) -> float:
+        try:
+            return thickness_mm(candidate.open())
+        except InputError:
+            return np.inf
+
+    return sorted(files, key=thickness) if len(files) > 1 else files
+
+
+def _lung_ml(choice: Choice) -> float:
+    return choice.chest.lungs.sum() * choice.chest.cell_ml * choice.chest.is_whole
+
+
+def _listed(clauses: Sequence[str]) -> str:
+    more = [f"and {len(clauses) - _MOST_NAMED} more"] * (len(clauses) > _MOST_NAMED)
+    return "; ".join([*clauses[:_MOST_NAMED], *more]) + "."
+
+
+def _title(series: ListedSeries) -> str:
+    number, description = (text_of(series.header, keyword) for keyword in ("SeriesNumber", "SeriesDescription"))
+    count = f"{series.images} image{'s' * (series.images > 1)}"
+    return " ".join(filter(None, ["Series", number, description and f'"{description}"', f"({count})"]))
+
+
+def _objection(series: ListedSeries) -> str:
+    header = series.header
+    if (modality := text_of(header, "Modality")) != "CT":
+        return f"its modality is {modality or 'not given'}, not CT"
+    if series.is_picture:
+        return "a scout, dose sheet or screenshot"
+    if unusual := unusual_ct(header):
+        return unusual
+    try:
+        cosines = np.array(group_of(header, "PlaneOrientationSequence").ImageOrientationPatient, float).reshape(2, 3)
+    except (AttributeError, TypeError, ValueError):
+        return ""  # opening it says what is wrong
+    if abs(np.cross(*cosines)[2]) < _AXIAL_COSINE:
+        return "not axial"
+    return "too few slices" if series.images < _FEWEST_SLICES else ""
+
+
+def _rank(series: ListedSeries) -> tuple[Any, ...]:
+    """Of equally thin series, a soft kernel's is measured more steadily than a sharp one's."""
+    header = series.header
+    return (
+        bool(_EXPIRATION.search(text_of(header, "SeriesDescription").replace("_", " "))),
+        round(slice_thickness_mm(header) or 300 / series.images, 2),
+        bool(_SHARP_KERNEL.search(text_of(header, "ConvolutionKernel"))),
+        text_of(header, "ImageType").startswith("DERIVED"),
+        -series.images,
+        series.uid,
+    )

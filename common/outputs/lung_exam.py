@@ -1,0 +1,91 @@
+"""One lung exam's files: its page, its point list and its label map."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from common.data.manifest import POINT_COLUMNS
+from common.data.markups import markups_of
+from common.exams.drawing import jpeg_uri
+from common.exams.lung import overview, pictures
+from common.exams.lung.decision import MEANING, NOT_ASSESSED
+from common.exams.lung.result import Entry, LungResult
+from common.io.files import write_json
+from common.io.output_folder import OutputFolder
+from common.io.volume import Volume
+from common.io.volume_output import write_labels
+from common.outputs.report import render
+from common.transforms.lung.reading import around
+
+PAGE, POINTS, LABELS = "index.html", "nodules.mrk.json", "labels.nii.gz"
+
+
+def write_exam(
+    folder: OutputFolder,
+    exam: Mapping[str, Any],
+    findings: Sequence[Mapping[str, Any]] = (),
+    result: LungResult | None = None,
+    **content: Any,
+) -> dict[str, str]:
+    """Write the files, and return their paths within `folder` by column. An exam that was not read has only a page."""
+    own, files, entries = f"exams/{exam['exam']}", {}, result.entries if result else []
+    if entries:
+        files["points"] = f"{own}/{POINTS}"
+        with folder.writing(files["points"]) as path:
+            write_json(path, markups_of(map(_point, entries, findings)))
+    if result and any(entry.found.nodule for entry in entries):
+        files["labels"] = f"{own}/{LABELS}"
+        with folder.writing(files["labels"]) as path:
+            write_labels(path, label_map(result), result.choice.scan.index_to_lps)
+    cards = [_card(result, entry, row) for entry, row in zip(entries, findings, strict=True)] if result else []
+    marks = [(entry.found.point_lps_mm, entry.found.long_mm, entry.is_referred) for entry in entries]
+    page = render(
+        "lung_exam.html.j2",
+        title=f"Patient {exam['patient_id'] or 'unknown'}, {exam['study_date'] or 'no date'}",
+        exam=exam,
+        cards=cards,
+        overview=result and jpeg_uri(overview.coronal_overview(result.choice.chest, marks)),
+        earlier=result and result.earlier,
+        files={name: path.removeprefix(f"{own}/") for name, path in files.items()},
+        captions={"overview": overview.CAPTION, "nodule": pictures.CAPTION},
+        meaning=MEANING,
+        not_assessed=NOT_ASSESSED,
+        **content,
+    )
+    files["page"] = f"{own}/{PAGE}"
+    with folder.writing(files["page"]) as path:
+        path.write_text(page, "utf-8")
+    return files
+
+
+def _point(entry: Entry, row: Mapping[str, Any]) -> tuple[list[float], str, str]:
+    described = f"Lung-RADS {row['lung_rads']}: {entry.describe(row)}"
+    return [row[name] for name in POINT_COLUMNS], str(row["nodule"]), described
+
+
+def label_map(result: LungResult) -> np.ndarray:
+    """Each outline under its finding's number, on the scan's own grid. Where two overlap, the more urgent shows."""
+    labels = np.zeros(result.choice.scan.shape, np.uint8, order="F")
+    for number, entry in reversed(list(enumerate(result.entries, 1))):
+        if entry.found.nodule:
+            labels[entry.found.nodule.voxels()] = number
+    return labels
+
+
+def _card(result: LungResult, entry: Entry, row: Mapping[str, Any]) -> dict[str, Any]:
+    """Then and now are drawn at one scale."""
+    found, compared = entry.found, entry.comparison
+    before = compared.before and compared.before.measurements
+    long_mm = max(found.long_mm, before.axes.long_mm if before else 0)
+    now = found.nodule.picture(long_mm) if found.nodule else _place(result.choice.scan, found.point_lps_mm, long_mm)
+    then = compared.before.picture(long_mm) if compared.before else None
+    if then is None and compared.place_lps_mm is not None and result.earlier_scan:
+        then = _place(result.earlier_scan, compared.place_lps_mm, long_mm)
+    drawn = {"now": jpeg_uri(now), "then": None if then is None else jpeg_uri(then)}
+    return drawn | {"row": row, "words": entry.describe(row), "is_referred": entry.is_referred}
+
+
+def _place(scan: Volume, point_lps_mm: np.ndarray, long_mm: float) -> np.ndarray:
+    hu, matrix = around(scan, point_lps_mm, np.full(3, max(22, 0.85 * long_mm)))
+    return pictures.nodule_picture(scan, point_lps_mm, np.nan_to_num(hu, nan=-1000), matrix, None, None, long_mm)

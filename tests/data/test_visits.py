@@ -1,0 +1,106 @@
+"""Sorting an export, or a manifest, into exams."""
+
+import shutil
+from datetime import date
+
+import numpy as np
+import pytest
+
+from common.data.visits import parse_date, visits_from
+from common.demo.phantom import Phantom, dicom_slices, write_slices
+from common.errors import InputError
+from common.exams.lung.series import candidates_of
+from tests.samples import dicom_image, saved, write_csv, write_nifti
+
+
+def slices(count=6, mm=2.0, matrix=None, **tags):
+    affine = np.diag([1, 1, mm, 1.0]) if matrix is None else matrix
+    return dicom_slices(Phantom(np.zeros((8, 8, count), np.int16), affine), **tags)
+
+
+def listed(source):
+    return [(v.patient_id, str(v.date), sorted(series.images for series in v.series)) for v in visits_from(source)]
+
+
+@pytest.fixture(scope="module")
+def export(tmp_path_factory):
+    """One flat folder, in which the files of three studies lie shuffled."""
+    first = {"PatientID": "A", "StudyDate": "20240102", "StudyInstanceUID": "1.2.3"}
+    files = [
+        *slices(7, **first),
+        *slices(9, **first),
+        *slices(PatientID="A", StudyDate="20230102"),
+        *slices(PatientID="B"),
+    ]
+    return write_slices(
+        [files[i] for i in np.random.default_rng(0).permutation(len(files))], tmp_path_factory.mktemp("e")
+    )
+
+
+def test_files_are_sorted_by_patient_study_and_date_in_a_folder_or_a_zip(export, tmp_path):
+    expected = [("A", "2023-01-02", [6]), ("A", "2024-01-02", [7, 9]), ("B", "None", [6])]
+    archive = shutil.make_archive(tmp_path / "inner/export", "zip", export)
+    assert listed(export) == listed(tmp_path / archive) == listed(tmp_path) == expected
+    assert [visit.name for visit in visits_from(export)] == [visit.name for visit in visits_from(tmp_path)]
+
+
+def test_what_is_damaged_or_no_dicom_is_listed_too(tmp_path):
+    write_slices(slices(PatientID="A"), tmp_path / "a")
+    for folder in ("a", "b"):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        (tmp_path / folder / "cut.dcm").write_bytes((tmp_path / "a/0000.dcm").read_bytes()[:200])
+    (tmp_path / "broken.zip").write_bytes(b"PK")
+    (tmp_path / "notes.txt").write_text("no exam")
+    write_nifti(tmp_path / "scan.nii", np.zeros((4, 4, 4), np.int16), np.eye(4))
+    visits = {visit.source.name: visit for visit in visits_from(tmp_path)}
+    assert set(visits) == {"a", "b", "broken.zip", "scan.nii"}
+    assert "cut.dcm" in visits["a"].remark and not visits["a"].problem
+    assert "cut.dcm" in visits["b"].problem and "zip archive cannot be read" in visits["broken.zip"].problem
+
+
+def test_the_thinnest_plain_axial_series_comes_first(tmp_path):
+    coronal = np.array([[1, 0, 0, 0], [0, 0, 0.5, 0], [0, -1, 0, 0], [0, 0, 0, 1.0]])
+    kinds = {
+        "thick": {"mm": 5},
+        "sharp": {"mm": 1, "ConvolutionKernel": "B70f"},
+        "soft": {"mm": 1, "ConvolutionKernel": "B30f"},
+        "Expiration": {"mm": 0.6},
+        "MIP": {"mm": 0.5},
+        "coronal": {"matrix": coronal},
+        "scout": {"ImageType": ["ORIGINAL", "PRIMARY", "LOCALIZER"]},
+    }
+    for name, tags in kinds.items():
+        write_slices(slices(SeriesDescription=name, StudyInstanceUID="1.2", **tags), tmp_path / name)
+    saved(
+        dicom_image(np.zeros((4, 4), np.uint16), "PT", StudyInstanceUID="1.2", PatientID="SYNTHETIC"), tmp_path / "pet"
+    )
+    (visit,) = visits_from(tmp_path)
+    candidates, others = candidates_of(visit)
+    assert [candidate.image.name for candidate in candidates] == ["soft", "sharp", "thick", "Expiration"]
+    assert all(any(why in other for other in others) for why in ("a projection", "not axial", "a scout", "PT, not CT"))
+
+
+def test_a_manifest_names_patients_and_dates_and_a_bad_row_stops_no_other(export, tmp_path):
+    one = write_slices(slices(PatientID="X", StudyDate="20000101"), tmp_path / "one")
+    rows = [
+        (one, "P07", "2021-05-06"),
+        (one, "P07", "2021-05-06"),
+        (one, "p-7", ""),
+        (one, "Q", "05/06/2021"),
+        (export, "R", ""),
+        ("gone", "S", ""),
+    ]
+    table = write_csv(
+        tmp_path / "m.csv", [dict(zip(("Image", "Patient ID", "Study Date"), row, strict=True)) for row in rows]
+    )
+    visits = visits_from(table)
+    assert [(v.patient, str(v.date)) for v in visits[:2]] == [("p7", "2000-01-01"), ("p7", "2021-05-06")]
+    for visit, said in zip(visits[2:], ("day or its month first", "holds 3 exams", "does not exist"), strict=True):
+        assert said in visit.problem
+    with pytest.raises(InputError, match="needs a column patient_id"):
+        visits_from(write_csv(tmp_path / "bare.csv", [{"image": one}]))
+
+
+@pytest.mark.parametrize("text", ["20210506", "20210506.0", "2021/5/6", "6.5.2021", "2021-05-06T10:00:00"])
+def test_dates_as_they_are_typed(text):
+    assert parse_date(text) == date(2021, 5, 6)
