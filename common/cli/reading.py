@@ -49,7 +49,12 @@ def show_worklist(worklist: "Worklist") -> None:
 
     groups = by_urgency(worklist.exams)
     for exam in [exam for own in groups.values() for exam in own if exam["status"] != "error"][:_MAX_LINES]:
-        said = [f"{_WORDS[exam['decision']]}.", exam.get("summary"), f"Lung-RADS {exam['lung_rads']}.", exam["message"]]
+        said = [
+            f"{_WORDS[exam['decision']]}.",
+            exam.get("summary") if exam["status"] == "ok" else "",
+            f"Lung-RADS {exam['lung_rads']}.",
+            exam["message"],
+        ]
         print(f"{name(exam)}: {' '.join(filter(None, said))}")
     for exam in worklist.failed[:_MAX_LINES]:
         print(f"Error in {name(exam)}: {exam['message']}", file=sys.stderr)

@@ -4,6 +4,7 @@ import datetime
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -159,6 +160,10 @@ def parse_date(text: str) -> datetime.date | None:
     if text.casefold() in ("", "na", "n/a", "nan", "nat", "null"):
         return None
     day = re.sub(r"[T ]\d\d?:\d\d.*|(?<=^\d{8})[.,]0*$", "", text)
+    if re.fullmatch(r"[2-6]\d{4}([.,]\d*)?", day):  # as a spreadsheet counts days
+        return datetime.date(1899, 12, 30) + datetime.timedelta(int(day[:5]))
+    with suppress(ValueError):
+        return datetime.datetime.strptime(day.replace("-", " "), "%d %b %Y").date()
     readings: list[tuple[str, ...]] = []
     if found := re.fullmatch(r"(\d{4})(\d\d)(\d\d)", day) or re.fullmatch(r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)", day):
         readings = [found.groups()]

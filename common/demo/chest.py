@@ -82,10 +82,10 @@ def whole_chest(balls: Sequence[Ball] = (), pose: Pose | None = None, seed: int 
     affine[:3, 3] = _ORIGIN_MM + pose.shift_mm
     anatomy = _anatomy(seed).copy()
     for ball in balls:
-        low = np.floor(np.array(ball.centre_mm) - ball.diameter_mm / 2 - 2 - _ORIGIN_MM).astype(int)
+        low = np.floor(np.array(ball.centre_mm) - ball.diameter_mm / 2 - 2 - _ORIGIN_MM).astype(int).clip(0)
         part = anatomy[tuple(map(slice, low, low + round(ball.diameter_mm) + 6))]
         distance = np.linalg.norm(np.indices(part.shape).T + low + _ORIGIN_MM - ball.centre_mm, axis=-1).T
-        part += (ball.hu - part).clip(0) * (0.5 + ball.diameter_mm / 2 - distance).clip(0, 1)
+        part += (ball.hu - part).clip(0) * (part > _LUNG_HU - 1) * (0.5 + ball.diameter_mm / 2 - distance).clip(0, 1)
     anatomy = ndimage.uniform_filter1d(anatomy, round(slice_mm) // 2 * 2 + 1, 2)
     places = pose.to_anatomy(
         *np.ix_(*(np.float32(affine[a, 3] + affine[a, a] * np.arange(shape[a])) for a in range(3)))

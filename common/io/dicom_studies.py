@@ -1,6 +1,7 @@
 """Sorting a PACS export of any number of patients into studies and series, from the headers alone."""
 
 import os
+import re
 import zipfile
 import zlib
 from collections import defaultdict
@@ -24,9 +25,9 @@ from common.io.output_folder import is_output_folder
 
 _KEYWORDS = """
     SpecificCharacterSet ImageType SOPClassUID Modality StudyDate SeriesDescription DerivationDescription PatientID
-    IssuerOfPatientID PatientBirthDate PatientSex StudyInstanceUID SeriesInstanceUID SeriesNumber SliceThickness
-    ConvolutionKernel VolumeBasedCalculationTechnique ImagePositionPatient ImageOrientationPatient SamplesPerPixel
-    NumberOfFrames RescaleIntercept SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
+    IssuerOfPatientID PatientName PatientBirthDate PatientSex StudyInstanceUID SeriesInstanceUID SeriesNumber
+    SliceThickness ConvolutionKernel VolumeBasedCalculationTechnique ImagePositionPatient ImageOrientationPatient
+    SamplesPerPixel NumberOfFrames RescaleIntercept SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
 """
 _TAGS = [Tag(keyword) for keyword in _KEYWORDS.split()]
 
@@ -154,7 +155,15 @@ def _file_under(studies: dict[tuple[str, ...], Study], header: Dataset, file: Fi
 
 
 def _slim(header: Dataset) -> Dataset:
-    """A multi-frame file's header with only its first frame's groups."""
+    """A multi-frame file's header with only its first frame's groups. A name typed into the description is blanked."""
+    if names := re.findall(r"[^\W\d_]{3,}", text_of(header, "PatientName")):
+        own = re.sub(
+            rf"(?<![^\W\d_])({'|'.join(names)})(?![^\W\d_])",
+            "...",
+            text_of(header, "SeriesDescription"),
+            flags=re.IGNORECASE,
+        )
+        header.add_new("SeriesDescription", "LO", own)
     if frames := header.get("PerFrameFunctionalGroupsSequence"):
         header = header[: Tag("PixelData")]
         header.add_new("PerFrameFunctionalGroupsSequence", "SQ", [frames[0]])

@@ -33,7 +33,7 @@ def write_exam(
     if entries:
         files["points"] = f"{own}/{POINTS}"
         with folder.writing(files["points"]) as path:
-            write_json(path, markups_of(map(_point, entries, findings)))
+            write_json(path, markups_of(map(_point, findings)))
     if result and any(entry.found.nodule for entry in entries):
         files["labels"] = f"{own}/{LABELS}"
         with folder.writing(files["labels"]) as path:
@@ -59,8 +59,8 @@ def write_exam(
     return files
 
 
-def _point(entry: Entry, row: Mapping[str, Any]) -> tuple[list[float], str, str]:
-    described = f"Lung-RADS {row['lung_rads']}: {entry.describe(row)}"
+def _point(row: Mapping[str, Any]) -> tuple[list[float], str, str]:
+    described = f"Lung-RADS {row['lung_rads']}: {row['words']}"
     return [row[name] for name in POINT_COLUMNS], str(row["nodule"]), described
 
 
@@ -83,7 +83,7 @@ def _card(result: LungResult, entry: Entry, row: Mapping[str, Any]) -> dict[str,
     if then is None and compared.place_lps_mm is not None and result.earlier_scan:
         then = _place(result.earlier_scan, compared.place_lps_mm, long_mm)
     drawn = {"now": jpeg_uri(now), "then": None if then is None else jpeg_uri(then)}
-    return drawn | {"row": row, "words": entry.describe(row), "is_referred": entry.is_referred}
+    return drawn | {"row": row, "words": row["words"], "is_referred": entry.is_referred}
 
 
 def _place(scan: Volume, point_lps_mm: np.ndarray, long_mm: float) -> np.ndarray:

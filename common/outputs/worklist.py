@@ -16,9 +16,14 @@ _IDENTITY = ("exam", "patient_id", "study_date")
 Row = dict[str, Any]
 
 
+def _followed_up(exams: Sequence[Row]) -> dict[str, Row]:
+    """For each exam that has one, the later exam that was compared with it, and could be judged."""
+    return {exam["earlier_exam"]: exam for exam in exams if exam.get("earlier_exam") and exam["status"] == "ok"}
+
+
 def by_urgency(exams: Sequence[Row]) -> dict[str, list[Row]]:
     """The exams of each decision. One that a later exam follows up comes after the others."""
-    followed = {exam.get("earlier_exam") for exam in exams}
+    followed = _followed_up(exams)
 
     def urgency(exam: Mapping[str, Any]) -> tuple[bool, int]:
         is_unmeasured = exam["decision"] == "refer" and exam["lung_rads"] == "0"
@@ -61,7 +66,7 @@ def write_worklist(
         "worklist.html.j2",
         title="Lung screening worklist",
         groups=by_urgency(exams),
-        later={exam["earlier_exam"]: exam for exam in exams if exam.get("earlier_exam")},
+        later=_followed_up(exams),
         notes=notes,
         models=models,
         not_assessed=NOT_ASSESSED,

@@ -10,6 +10,7 @@ from common.data.manifest import POINT_COLUMNS
 from common.data.visits import Visit
 from common.errors import InputError, plain_errors
 from common.exams import Nodule
+from common.exams.lung.bulges import pleural_bulges
 from common.exams.lung.comparison import Comparison, Earlier, Reported
 from common.exams.lung.detector import Detection
 from common.exams.lung.found import MOST_FINDINGS, Found, examine, with_found
@@ -49,7 +50,9 @@ class LungReader:
         with plain_errors(), full_precision():
             choice = choose_series(visit, self.detector.pipeline.read)
             detections = [own for own in self.detector.search(choice.read) if own.score >= self.detector.info.threshold]
-            found = examine(detections, lambda point: self.nodule_at(choice.scan, point))
+            found = examine(
+                [*detections, *pleural_bulges(choice.chest)], lambda point: self.nodule_at(choice.scan, point)
+            )
             result = LungResult(choice, limits=list(choice.limits))
             if len(detections) > MOST_FINDINGS:
                 result.limits.append(
@@ -106,7 +109,8 @@ class LungReader:
         earlier = Earlier(choice.scan, registration, days, reported, is_clear, self.nodule_at)
         limits, remarks = list[str](), list[str]()
         for own in reported:
-            again, which = earlier.look_again(own, result.choice.scan, found), f"Finding {own.number} of {before.date}"
+            again = earlier.look_again(own, result.choice.scan, found)
+            which = f"Finding {own.number} of {before.date} ({own.words}, category {own.category})"
             if isinstance(again, Nodule):
                 found = with_found(found, Found(Detection(again.point_lps_mm, 0.0, own.long_mm), again))
             elif again == "gone":
@@ -134,4 +138,6 @@ def _exam_before(visit: Visit, past: Past, remarks: list[str]) -> tuple[Visit, d
 def _reported(row: dict[str, Any]) -> Reported:
     point = np.array([row[name] for name in POINT_COLUMNS])
     long_mm = min(row.get("long_axis_mm") or row["rough_diameter_mm"], LARGEST_MM)
-    return Reported(row["nodule"], point, long_mm, row["lung_rads"], row["first"] and Size(**row["first"]))
+    return Reported(
+        row["nodule"], row["words"], point, long_mm, row["lung_rads"], row["first"] and Size(**row["first"])
+    )

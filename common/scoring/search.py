@@ -16,6 +16,7 @@ from common.data.marks import MarkedScan
 from common.data.splits import link
 from common.errors import InputError, UngradableError, find_input_error, refuse_all
 from common.exams.lung.blobs import densest_blobs
+from common.exams.lung.bulges import pleural_bulges
 from common.exams.lung.detector import Detection
 from common.io.files import change_stamp, short_hash, write_json
 from common.io.output_folder import OutputFolder
@@ -109,6 +110,10 @@ class Search:
             self._keep(index, {"limits": [str(known)], "detections": []})
             return None
         facts: dict[str, Any] = {"limits": limits_of(read["source"], read["chest"])}
+        if pleural_bulges(read["chest"]):
+            facts["limits"].append(
+                "Something bulges from the chest wall, which the detector may not take for a nodule."
+            )
         if self.evaluate:
             facts["seen"] = bool(self._seen.split_of(scan.case, [file_hash(scan.case), read["source"].signature]))
             if facts["seen"] and not self.allow_seen:

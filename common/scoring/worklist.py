@@ -14,6 +14,7 @@ from common import __version__
 from common.data.visits import Visit
 from common.errors import InputError, UngradableError, find_input_error
 from common.exams.lung.decision import FOLLOW_UP
+from common.exams.lung.result import PRIVATE_CELLS
 from common.io.files import short_hash
 from common.io.output_folder import JOB_RESULTS, READ_JOURNAL, OutputFolder
 from common.outputs.lung_exam import LABELS, PAGE, POINTS, write_exam
@@ -81,7 +82,9 @@ class ReadJob:
                     past = []
                 past.append((visit, record := self._record(visit, past)))
                 worklist.exams.append(record["exam"])
-                worklist.findings += [{k: v for k, v in row.items() if k != "first"} for row in record["findings"]]
+                worklist.findings += [
+                    {k: v for k, v in row.items() if k not in PRIVATE_CELLS} for row in record["findings"]
+                ]
             self.output.check(WORKLIST_FILES)
             wanted = (reader.task.score_column, "disagree")
             scores = [name for name in result_columns(reader.task, reader.infos) if name.startswith(wanted)]

@@ -80,6 +80,11 @@ def test_the_thinnest_plain_axial_series_comes_first(tmp_path):
     assert all(any(why in other for other in others) for why in ("a projection", "not axial", "a scout", "PT, not CT"))
 
 
+def test_a_name_typed_into_a_description_is_blanked(tmp_path):
+    write_slices(slices(PatientName="Doe^Jane", SeriesDescription="DOE_jane lung, does well"), tmp_path)
+    assert '"..._... lung, does well"' in candidates_of(visits_from(tmp_path)[0])[0][0].title
+
+
 def test_a_manifest_names_patients_and_dates_and_a_bad_row_stops_no_other(export, tmp_path):
     one = write_slices(slices(PatientID="X", StudyDate="20000101"), tmp_path / "one")
     rows = [
@@ -101,6 +106,8 @@ def test_a_manifest_names_patients_and_dates_and_a_bad_row_stops_no_other(export
         visits_from(write_csv(tmp_path / "bare.csv", [{"image": one}]))
 
 
-@pytest.mark.parametrize("text", ["20210506", "20210506.0", "2021/5/6", "6.5.2021", "2021-05-06T10:00:00"])
+@pytest.mark.parametrize(
+    "text", ["20210506", "20210506.0", "2021/5/6", "6.5.2021", "44322", "06-May-2021", "2021-05-06T10:00:00"]
+)
 def test_dates_as_they_are_typed(text):
     assert parse_date(text) == date(2021, 5, 6)

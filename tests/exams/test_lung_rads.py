@@ -62,6 +62,7 @@ def test_new(now, expected):
         (glass(12), part(12, 4), "4B"),
         (glass(12), glass(20), "2"),
         (glass(24), glass(30), "3"),
+        (Size(9, 380), Size(11, 385), "4A"),  # the table's growth, which the volume denies: no step down
         (size(7.8), size(8.1), "4A"),  # stable, but over a threshold
     ],
 )

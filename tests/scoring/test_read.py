@@ -16,7 +16,7 @@ from common.demo.chest import Ball, Pose, whole_chest
 from common.demo.phantom import Phantom, dicom_slices, write_slices
 from common.errors import InputError
 from common.io.output_folder import OutputFolder
-from common.outputs.worklist import write_worklist
+from common.outputs.worklist import by_urgency, write_worklist
 from common.scoring import lung_exam
 from tests.samples import dicom_image, read_csv, saved, write_csv, write_nifti
 
@@ -217,6 +217,25 @@ def test_a_nodule_missed_last_time_is_not_new_and_a_stranger_gives_no_change(tmp
     assert "not reported there" in second[1]["message"] and second[0]["detection_score"] == 0
     assert [row["change"] for row in third] == ["", ""] and worklist.exams[2]["earlier_exam"] == ""
     assert re.search("exam of 2021-01-01 failed: .*vessels do not line up", worklist.exams[2]["message"])
+
+
+def test_a_broad_mass_on_the_pleura_is_referred(tmp_path):
+    phantom = whole_chest([Ball((-128, 0, -24), 60)])
+    (exam,) = (
+        worklist := api.read(
+            "lung", write_nifti(tmp_path / "a.nii", phantom.hu, phantom.index_to_lps), tmp_path / "out"
+        )
+    ).exams
+    assert exam["decision"] == "refer" and [row["side"] for row in worklist.findings] == ["right"]
+
+
+def test_a_follow_up_that_cannot_be_judged_does_not_lower_a_referral():
+    def exam(name, category, decision="refer", status="ok", earlier=""):
+        return {"exam": name, "lung_rads": category, "decision": decision, "status": status, "earlier_exam": earlier}
+
+    exams = [exam("a", "4B"), exam("b", "4A"), exam("c", "3"), exam("d", "3", earlier="a")]
+    order = by_urgency([*exams, exam("e", "0", "ungradable", "ungradable", "b")])["refer"]
+    assert [own["exam"] for own in order] == ["b", "c", "d", "a"]
 
 
 def test_ten_thousand_exams_are_all_listed_on_a_small_page(exams, tmp_path):

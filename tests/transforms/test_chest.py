@@ -65,6 +65,7 @@ def one_lung_filled(hu):
     [
         (lambda hu: hu[:, :, :76], "cut off at the top."),
         (lambda hu: hu[:, :, 18:], "cut off at the bottom."),
+        (lambda hu: hu[:, :, [*range(40), *[40] * 5, *range(45, 96)]], "Over 10 mm, the slices are copies"),
         (narrow_field, "field of view"),
         (lambda hu: hu[60:], "field of view"),
         (one_lung_filled, "aerated lung"),

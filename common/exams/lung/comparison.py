@@ -9,7 +9,7 @@ from common.errors import InputError
 from common.exams.lung.decision import History
 from common.exams.lung.finding import Nodule
 from common.exams.lung.found import Found
-from common.exams.lung.growth import Size, change_of, doubling_days
+from common.exams.lung.growth import GROWTH_MM, Size, change_of, doubling_days, solid_part_grew
 from common.exams.lung.registration import Registration
 from common.io.volume import Volume
 from common.transforms.lung.grids import resample
@@ -26,6 +26,7 @@ class Reported:
     """A finding of the earlier exam, as its result recorded it."""
 
     number: int
+    words: str
     point_lps_mm: np.ndarray
     long_mm: float
     category: str
@@ -82,8 +83,16 @@ class Earlier:
             sizes = Size.of(before), Size.of(now)
             change = change_of(*sizes)
             history = History(self.days, sizes[0], *((reported.category, reported.first) if reported else ()))
-            doubling = None if change == "stable" else doubling_days(*sizes, self.days)
-            note = "" if reported else "It shows in the earlier scan, though it was not reported there."
+            doubling = doubling_days(*sizes, self.days)
+            if not doubling or change != ("growing" if doubling > 0 else "shrinking"):
+                doubling = None
+            notes = ["It shows in the earlier scan, though it was not reported there."] * (not reported)
+            notes += ["Its solid part has grown."] * solid_part_grew(*sizes)
+            if change != "growing" and (gain_mm := round(sizes[1].mean_mm - sizes[0].mean_mm, 1)) > GROWTH_MM:
+                notes.append(
+                    f"Its mean diameter is {gain_mm} mm more, but its volume has not grown. Compare the pictures."
+                )
+            note = " ".join(notes)
             return Comparison(change, note, place, before, history, doubling, reported.number if reported else None)
         if reported or share > _ABSENT_SHARE:
             return Comparison(

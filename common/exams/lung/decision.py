@@ -74,8 +74,10 @@ def nodule_category(size: Size, benign_calcium: bool = False, history: History |
     earlier = _at_baseline(
         replace(size, mean_mm=before.mean_mm, solid_mm=min(size.solid_mm, before.solid_mm or size.solid_mm))
     )[0]
-    if change == "growing" or _rank(by_size) > _rank(earlier):
-        return by_size, f"{reason}, and larger than before"
+    if change == "growing" or round(size.mean_mm - before.mean_mm, 1) > GROWTH_MM:
+        return by_size, f"{reason}, and perhaps growing" if change != "growing" else f"{reason}, and growing a little"
+    if _rank(by_size) > _rank(earlier):
+        return by_size, f"{reason}, which it did not reach before"
     last = history.category if history.category in MONTHS and history.category != "1" else earlier
     lower, days = _STEP_DOWN.get(last, (last, 0))
     if history.days < days:

@@ -24,12 +24,18 @@ _LOOKS = (((1, 1, 0), [1, 2]), ((0, 1, 1), [2, 3]), ((1, 0, 1), [1, 3]))  # a sh
 
 @dataclass(frozen=True)
 class Detection:
-    """A place that looks like a nodule's centre, with the detector's rough guess at its size."""
+    """A place that looks like a nodule's centre, with the detector's rough guess at its size.
+
+    Attributes:
+        shrink: of the view that showed it.
+        is_bulge: it was found by the lung's outline, and not by the network.
+    """
 
     point_lps_mm: np.ndarray
     score: float
     diameter_mm: float
     shrink: int = 1
+    is_bulge: bool = False
 
 
 class EachView(Inferer):

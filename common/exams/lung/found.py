@@ -50,7 +50,7 @@ class Found:
 
 
 def _is_sure(detection: Detection) -> bool:
-    return detection.score >= (LIKELY_SCORE if detection.diameter_mm > _LARGE_MM else SURE_SCORE)
+    return detection.is_bulge or detection.score >= (LIKELY_SCORE if detection.diameter_mm > _LARGE_MM else SURE_SCORE)
 
 
 def examine(detections: Sequence[Detection], nodule_at: Callable[[np.ndarray], Nodule]) -> list[Found]:
@@ -63,9 +63,9 @@ def examine(detections: Sequence[Detection], nodule_at: Callable[[np.ndarray], N
 
 
 def with_found(found: Sequence[Found], new: Found) -> list[Found]:
-    """Of two outlines that hold each other's centres, the larger stays."""
+    """Of two outlines that hold each other's centres, the larger stays. A rough size counts for half."""
     same = [own for own in found if own.holds(new.point_lps_mm) or new.holds(own.point_lps_mm)]
-    if any(own.long_mm >= new.long_mm for own in same):
+    if any(own.long_mm / (1 if own.nodule else 2) >= new.long_mm / (1 if new.nodule else 2) for own in same):
         return list(found)
     return [*(own for own in found if not any(own is other for other in same)), new]
 
@@ -75,13 +75,13 @@ def _examined(detection: Detection, nodule_at: Callable[[np.ndarray], Nodule]) -
     try:
         found = Found(detection, nodule_at(detection.point_lps_mm))
     except NoNoduleError:
-        return Found(detection, reason="The detector is sure of it, but it cannot be outlined.") if matters else None
+        return Found(detection, reason="It shows clearly, but cannot be outlined.") if matters else None
     except InputError as error:
-        return Found(detection, reason=str(error)) if detection.score >= LIKELY_SCORE else None
+        return Found(detection, reason=str(error)) if matters or detection.score >= LIKELY_SCORE else None
     assert found.nodule is not None
+    if detection.diameter_mm > 20 and found.long_mm < 0.4 * detection.diameter_mm:
+        return Found(detection, reason="Only a small part of it can be outlined.") if matters else None
     size = Size.of(found.nodule)
     if size.nodule_type == "ground-glass" and size.mean_mm < _FAINT_MM and detection.score < LIKELY_SCORE:
         return None  # most false findings are such, and a true one changes no follow-up
-    if detection.diameter_mm > 20 and found.long_mm < 0.4 * detection.diameter_mm:
-        return Found(detection, reason="Only a small part of it can be outlined.") if matters else None
     return found

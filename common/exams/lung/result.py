@@ -16,6 +16,7 @@ from common.exams.lung.series import Choice
 from common.io.volume import Volume
 from common.transforms.chest.quality import thickness_mm
 
+PRIVATE_CELLS = ("first", "words")  # for the pages and the next exam, and no table
 EXAM_COLUMNS = (
     *("lung_rads", "follow_up", "follow_up_months", "nodules", "summary", "earlier_exam"),
     *("image", "series_uid", "slice_mm", "series"),
@@ -62,7 +63,7 @@ class Entry:
             }
             cells |= {"doubling_days": compared.doubling_days, "earlier_nodule": compared.number}
         first = (history.first or history.before) if history and compared.change != "shrinking" else None
-        return cells | {"first": asdict(first or size)}  # for the next exam, and no table
+        return cells | {"first": asdict(first or size)}
 
     def describe(self, cells: Mapping[str, Any]) -> str:
         """As in "growing solid nodule of 9.5 mm in the left lung"."""
@@ -110,13 +111,17 @@ class LungResult:
         """The exam's cells, and each finding's."""
         scan, candidate = self.choice.scan, self.choice.candidate
         source = {"image": str(candidate.image), "series_uid": candidate.uid}
-        findings = [entry.cells(scan) | source | {"nodule": n} for n, entry in enumerate(self.entries, 1)]
+        findings: list[dict[str, Any]] = [
+            entry.cells(scan) | source | {"nodule": n} for n, entry in enumerate(self.entries, 1)
+        ]
+        for entry, row in zip(self.entries, findings, strict=True):
+            row["words"] = entry.describe(row)
         category = exam_category([entry.category for entry in self.entries], not self.limits)
         decision = decide(category, any(entry.found.is_unmeasured_mass for entry in self.entries))
         unmeasured = [f"Finding {row['nodule']} could not be measured." for row in findings if row["status"] != "ok"]
         summary = "" if self.limits else "No nodule found."
         if findings:
-            first, others = self.entries[0].describe(findings[0]), len(findings) - 1
+            first, others = findings[0]["words"], len(findings) - 1
             summary = f"{first[0].upper()}{first[1:]}{f', and {others} more' * bool(others)}."
         exam = {
             "status": "ungradable" if decision == "ungradable" else "ok",

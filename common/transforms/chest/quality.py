@@ -43,8 +43,10 @@ def image_limits(scan: Volume, chest: Chest) -> list[str]:
     level = int(np.argmax(chest.lungs.sum((1, 2))))
     if blur_mm(scan, (chest.cell_to_lps @ [level, *np.array(chest.lungs.shape[1:]) / 2, 1])[:3]) > MOST_BLUR_MM:
         limits.append("The images are too blurred to rule out a nodule.")
-    if noise_hu(chest, level) > _NOISIEST_HU:
+    if (noise := noise_hu(chest, level)) > _NOISIEST_HU:
         limits.append("The images are too noisy to rule out a nodule.")
+    if noise and not limits and chest.repeated_mm > 1.5 * THICKEST_MM:  # with noise, no two slices are alike by chance
+        limits.append(f"Over {chest.repeated_mm:.0f} mm, the slices are copies of one.")
     return limits
 
 
