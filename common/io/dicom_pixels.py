@@ -91,6 +91,8 @@ def modality_values(stored: np.ndarray, dataset: Dataset, rescale: tuple[float, 
     if dataset.get("ModalityLUTSequence"):
         return look_up(stored, dataset.ModalityLUTSequence[0], dataset, signed=stored.dtype.kind == "i")
     slope, intercept = rescale or (1.0, 0.0)
+    if slope == 1 and intercept.is_integer() and stored.itemsize <= 2:  # as nearly always, and then exact in float32
+        return np.add(stored, intercept, dtype=np.float32)
     return (stored * slope + intercept).astype(np.float32)
 
 

@@ -8,11 +8,30 @@ from torch import Tensor, nn
 _PRIOR_LOGIT = -6.0
 
 
-def _unit(before: int, after: int, kernel: Sequence[int] = (3, 3, 3), stride: Sequence[int] = (1, 1, 1)) -> nn.Module:
-    """A strided kernel has an even size here, so that its output lies midway between its inputs, mirrored or not."""
-    padding = [(size - step) // 2 for size, step in zip(kernel, stride, strict=True)]
-    conv = nn.Conv3d(before, after, kernel, stride, padding, bias=False)  # type: ignore[arg-type]
-    return nn.Sequential(conv, nn.BatchNorm3d(after), nn.ReLU(inplace=True))
+class _Unit(nn.Sequential):
+    """Convolution, batch norm and ReLU.
+
+    A strided kernel has an even size here, so that its output lies midway between its inputs, mirrored or not.
+    """
+
+    def __init__(
+        self, before: int, after: int, kernel: Sequence[int] = (3, 3, 3), stride: Sequence[int] = (1, 1, 1)
+    ) -> None:
+        padding = [(size - step) // 2 for size, step in zip(kernel, stride, strict=True)]
+        conv = nn.Conv3d(before, after, kernel, stride, padding, bias=False)  # type: ignore[arg-type]
+        super().__init__(conv, nn.BatchNorm3d(after))
+        self.stride, self.padding, self.eps = list(stride), padding, self[1].eps
+
+    def forward(self, input: Tensor) -> Tensor:
+        if self.training:
+            for layer in self:
+                input = layer(input)
+            return input.relu_()
+        # With the norm folded in, a whole chest needs one large tensor fewer. TorchScript cannot index a subclass.
+        conv, norm = getattr(self, "0"), getattr(self, "1")
+        factor = norm.weight * (norm.running_var + self.eps).rsqrt()
+        weight, bias = conv.weight * factor.view(-1, 1, 1, 1, 1), norm.bias - norm.running_mean * factor
+        return nn.functional.conv3d(input, weight, bias, self.stride, self.padding).relu_()
 
 
 class DetectorNet(nn.Module):
@@ -36,12 +55,12 @@ class DetectorNet(nn.Module):
         super().__init__()
         fine, middle, coarse = widths
         halving = (2, 2, 2), (2, 2, 2)
-        self.fine = nn.Sequential(_unit(4, fine, (3, 3, 3)), _unit(fine, fine))
-        self.middle = nn.Sequential(_unit(fine, middle, *halving), _unit(middle, middle), _unit(middle, middle))
+        self.fine = nn.Sequential(_Unit(4, fine, (3, 3, 3)), _Unit(fine, fine))
+        self.middle = nn.Sequential(_Unit(fine, middle, *halving), _Unit(middle, middle), _Unit(middle, middle))
         self.scale = nn.Linear(1, middle, bias=False)
-        self.coarse = nn.Sequential(_unit(middle, coarse, *halving), _unit(coarse, coarse), _unit(coarse, coarse))
+        self.coarse = nn.Sequential(_Unit(middle, coarse, *halving), _Unit(coarse, coarse), _Unit(coarse, coarse))
         self.to_middle, self.to_fine = nn.ConvTranspose3d(coarse, middle, 2, 2), nn.ConvTranspose3d(middle, fine, 2, 2)
-        self.middle_again, self.fine_again = _unit(middle, middle), _unit(fine, fine, (1, 3, 3))
+        self.middle_again, self.fine_again = _Unit(middle, middle), _Unit(fine, fine, (1, 3, 3))
         self.head = nn.Linear(fine, 2)
         self.head.bias.data.copy_(torch.tensor([_PRIOR_LOGIT, 2.2]))
         self.register_buffer("threshold", torch.tensor(0.5))
@@ -52,7 +71,10 @@ class DetectorNet(nn.Module):
         blocks = x[:, 0].unflatten(3, (-1, 2)).unflatten(2, (-1, 2)).transpose(3, 4).flatten(4).contiguous()
         fine = self.fine(blocks.permute(0, 4, 1, 2, 3))
         middle = self.middle[0](fine) + self.scale(x[:, 1, 0, 0, :1])[:, :, None, None, None]
-        middle = self.middle[1:](middle)
+        middle = self.middle[2](self.middle[1](middle))
         middle = self.middle_again(self.to_middle(self.coarse(middle)).add_(middle))
-        fine = self.fine_again(self.to_fine(middle).add_(fine))
-        return self.head(fine.permute(0, 2, 3, 4, 1)).permute(0, 4, 1, 2, 3)
+        # No slice of the rest needs its neighbours, so a whole chest goes through it in three parts.
+        step, answers = middle.shape[2] if self.training else max(16, (middle.shape[2] + 2) // 3), []
+        for coarser, finer in zip(middle.split(step, 2), fine.split(2 * step, 2)):  # noqa: B905 (TorchScript)
+            answers.append(self.head(self.fine_again(self.to_fine(coarser).add_(finer)).permute(0, 2, 3, 4, 1)))
+        return torch.cat(answers, 1).permute(0, 4, 1, 2, 3)

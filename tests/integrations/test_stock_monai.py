@@ -171,8 +171,8 @@ def test_ckpt_export_gives_torchscript_with_the_same_logits(bundle, tmp_path):
         meta_file=str(bundle.root / "configs/metadata.json"),
         config_file=bundle.config_files("inference"),
     )
-    model = api.load(bundle.name, device="cpu")
-    image = torch.rand(1, *model.input_shape(), generator=torch.Generator().manual_seed(0))
+    model = api.load_detector(device="cpu") if bundle.name == "detector" else api.load(bundle.name, device="cpu")
+    image = torch.rand(1, *model.info.record["input_shape"], generator=torch.Generator().manual_seed(0))
     with torch.no_grad():
         exported = load_net_with_metadata(str(tmp_path / "model.ts"))[0]
         torch.testing.assert_close(exported(image), model.network(image), atol=1e-3, rtol=0)

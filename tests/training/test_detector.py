@@ -13,6 +13,7 @@ from common.catalog import find_bundle
 from common.data.marks import read_marks
 from common.demo.chest import Ball, whole_chest
 from common.errors import InputError
+from common.networks import DetectorNet
 from common.training.detection import MineMistakes
 from tests.samples import read_csv, write_csv
 
@@ -127,3 +128,16 @@ def test_the_shipped_weights_find_each_kind_once():
         if np.linalg.norm(own.point_lps_mm - b.centre_mm) < b.diameter_mm / 2
     ]
     assert sorted(near) == sorted(kinds) and len(found) == len(kinds)
+
+
+def test_folding_the_norms_and_going_by_slices_change_no_answer():
+    network, image = DetectorNet((4, 4, 4)), torch.rand(2, 2, 72, 16, 16, generator=torch.Generator().manual_seed(0))
+    network.train()(image)  # so that the norms have statistics
+    fast = network.eval()(image)
+    for module in network.train().modules():
+        module.training = not isinstance(module, torch.nn.BatchNorm3d)
+    torch.testing.assert_close(network(image), fast, atol=1e-5, rtol=0)
+
+
+def test_a_real_heart_is_no_mass(real_scans):
+    assert all(own.diameter_mm < 30 for own in api.load_detector().find(real_scans / "LIDC-IDRI-0293"))

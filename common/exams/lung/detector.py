@@ -15,7 +15,7 @@ from common.transforms.chest.views import FAR_SHRINK, MASS_FROM_MM, NODULE_TO_MM
 from common.transforms.lung.grids import voxel_spacing_mm
 from common.transforms.pipeline import Data
 
-_MOST_PEAKS = 2000  # in a view; only an untrained network has more
+_MOST_PEAKS = 150  # in a view
 _APART_MM, _FAR_FROM_MM, _SURE_MASS = 6, 60, 0.55
 _STEPS = np.argwhere(np.ones((3, 3, 3))) - 1
 _SECOND_LOOK_FROM, _NEAR, _LOOK_CELLS = 0.1, np.full(3, 2), np.array([16, 20, 20])
@@ -91,7 +91,7 @@ def _other_looks(image: torch.Tensor, cell: np.ndarray, network: Any) -> torch.T
 def _peak_cells(heat: np.ndarray, least: float) -> tuple[np.ndarray, np.ndarray]:
     """The local maxima, the highest first, and the 27 values round each."""
     cells = np.argwhere(heat >= least)
-    cells = cells[np.argsort(-heat[tuple(cells.T)], kind="stable")[: 20 * _MOST_PEAKS]]
+    cells = cells[np.argsort(-heat[tuple(cells.T)], kind="stable")[: 200 * _MOST_PEAKS]]
     neighbours = cells[:, None] + _STEPS
     inside = np.all((neighbours >= 0) & (neighbours < heat.shape), axis=2)
     around = heat[tuple((neighbours * inside[..., None]).T)].T * inside
@@ -111,7 +111,8 @@ class FindPeaksd(Transform):
 
     def __call__(self, data: Data) -> dict[str, Any]:
         peaks = [peak for own in zip(data["views"], data["pred"], strict=True) for peak in _peaks(*own, self.least)]
-        return {**data, "detections": _once_each([peak for peak in peaks if _touches_lung(data["chest"], peak)])}
+        kept = [peak for peak in peaks if _touches_lung(data["chest"], peak) and not _is_heart(data["chest"], peak)]
+        return {**data, "detections": _once_each(kept)}
 
 
 def _peaks(view: View, answer: torch.Tensor, least: float) -> list[Detection]:
@@ -125,9 +126,17 @@ def _peaks(view: View, answer: torch.Tensor, least: float) -> list[Detection]:
 
 
 def _is_this_views(view: View, size_mm: float, score: float) -> bool:
-    if view.shrink == FAR_SHRINK:  # there the heart looks a little like a mass
+    if view.shrink == FAR_SHRINK:
         return size_mm > _FAR_FROM_MM and score >= _SURE_MASS
     return size_mm < 1.3 * NODULE_TO_MM if view.shrink == 1 else size_mm > 1.3 * MASS_FROM_MM
+
+
+def _is_heart(chest: Chest, peak: Detection) -> bool:
+    """In the smallest view it looks like a mass, but lies between the lungs."""
+    if peak.shrink != FAR_SHRINK or not chest.is_whole:
+        return False
+    columns, column = chest.lung_box(0)[2], np.linalg.solve(chest.cell_to_lps, [*peak.point_lps_mm, 1])[2]
+    return bool(-0.1 < (column - columns.start) / (columns.stop - columns.start) - 0.5 < 0.17)
 
 
 def _touches_lung(chest: Chest, peak: Detection) -> bool:
