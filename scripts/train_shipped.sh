@@ -15,7 +15,7 @@ train() {
     screening train "$bundle" "$data/$set/labels.csv" --output "$runs/$run" --set "cache_dir=$runs/cache" --resume "$@"
 }
 
-# On two processes, each with half of the recipe's batch.
+# On two processes. A --batch_size is each one's.
 train_lung() {
     local run=$1 bundle=$root/bundles/lung_nodule_$2 manifest=$3
     shift 3

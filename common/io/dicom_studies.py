@@ -21,7 +21,8 @@ from common.io.dicom_export import members_of, reuse_parsed
 from common.io.dicom_file import File, is_dicom, quiet_pydicom, read_some, sop_class, text_of
 from common.io.dicom_kinds import is_summary_page
 from common.io.files import folders_under, short_hash
-from common.io.output_folder import is_output_folder
+from common.io.output_folder import is_exam_folder
+from common.io.volume_file import VOLUME_SUFFIXES
 
 _KEYWORDS = """
     SpecificCharacterSet ImageType SOPClassUID Modality StudyDate SeriesDescription DerivationDescription PatientID
@@ -29,6 +30,7 @@ _KEYWORDS = """
     SliceThickness ConvolutionKernel VolumeBasedCalculationTechnique ImagePositionPatient ImageOrientationPatient
     SamplesPerPixel NumberOfFrames RescaleIntercept SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
 """
+_ARCHIVES = (".zip", ".7z", ".rar", ".iso", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".dcm.gz")
 _TAGS = [Tag(keyword) for keyword in _KEYWORDS.split()]
 
 
@@ -101,6 +103,8 @@ def sort_export(path: Path) -> Contents:
                     header = read_some(file, _TAGS)
                     reuse_parsed(header, parsed)
                     _file_under(studies, header, file, archive)
+                elif file.name.lower().endswith(_ARCHIVES + VOLUME_SUFFIXES * bool(archive)):
+                    contents.damaged[Path(str(file))].append(f"{file}: may hold exams, but is packed. Unpack it.")
                 elif isinstance(file, Path):
                     contents.other_files.append(file)
             except Exception as error:  # a damaged value or archive can fail anywhere in its parser
@@ -120,7 +124,7 @@ def _files(path: Path, contents: Contents) -> Iterator[tuple[File, Path | None]]
     def refuse(folder: Path, error: OSError) -> None:
         contents.damaged[folder].append(f"{folder}: cannot be listed ({_why(error)}).")
 
-    for files in folders_under(path, refuse, is_output_folder) if path.is_dir() else [[path]]:
+    for files in folders_under(path, refuse, is_exam_folder, dangling=True) if path.is_dir() else [[path]]:
         for file in files:
             if file.suffix.lower() != ".zip":
                 yield file, None

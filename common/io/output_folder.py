@@ -14,6 +14,7 @@ from common.io.files import content_hash, written_aside
 
 _LEDGER = ".written.jsonl"
 READ_JOURNAL = ".exams.jsonl"
+EXAM_PATTERN = f"exams/E{'[0-9a-f]' * 10}*"
 JOB_RESULTS = (
     "model.pt",
     "checkpoint.pt",
@@ -101,9 +102,9 @@ class OutputFolder:
         return written
 
 
-def is_output_folder(folder: Path) -> bool:
-    """Whether `read` has written its results here."""
-    return (folder / READ_JOURNAL).exists()
+def is_exam_folder(folder: Path) -> bool:
+    """Whether `read` has written one exam's files here."""
+    return folder.match(EXAM_PATTERN) and (folder.parents[1] / READ_JOURNAL).exists()
 
 
 def without_own_outputs(files: Iterable[Path]) -> list[Path]:

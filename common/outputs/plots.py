@@ -42,15 +42,14 @@ def roc_plot(positive: np.ndarray, scores: Mapping[str, np.ndarray], threshold: 
     return _png(axes)
 
 
-def froc_plot(curve: Sequence[Mapping[str, float]], threshold: float) -> bytes:
-    """The curve over LUNA16's range, with a dot at the last point that the threshold reaches."""
+def froc_plot(curve: Sequence[Mapping[str, float]], false_per_scan: float, sensitivity: float) -> bytes:
+    """The curve over LUNA16's range, with a dot where the weights' threshold puts them."""
     axes = _axes("FROC", "False findings a scan", "Sensitivity")
     rates = np.clip([0, *(point["false_per_scan"] for point in curve), np.inf], 1 / 8, 8)
     found = [0, *(point["sensitivity"] for point in curve), curve[-1]["sensitivity"]]
     reached = [point["false_per_scan"] <= 8 for point in curve]
     axes.step(rates, np.minimum(found, found[sum(reached)]), where="post", clip_on=False)
-    if 0 < (last := sum(point["threshold"] >= threshold for point in curve)) <= sum(reached):
-        axes.plot(rates[last], found[last], "o", color="C0", clip_on=False)
+    axes.plot(max(false_per_scan, 1 / 8), sensitivity, "o", color="C0")
     axes.set(xscale="log", xlim=(1 / 8, 8), ylim=(0, 1))
     axes.set_xticks(2.0 ** np.arange(-3, 4), ["1/8", "1/4", "1/2", "1", "2", "4", "8"])
     axes.minorticks_off()

@@ -21,7 +21,8 @@ def write_search_report(
     if summary and summary["froc"]:
         from common.outputs.plots import froc_plot  # matplotlib is slow to import
 
-        plots["FROC"] = froc_plot(summary["froc"], summary["threshold"])
+        at = (summary["metrics"][name]["value"] for name in ("false_per_scan", "sensitivity"))
+        plots["FROC"] = froc_plot(summary["froc"], *at)
     shown = sorted(scans, key=lambda scan: scan["status"] == "ok")[:MAX_SHOWN]
     content = {"title": title, "record": record, "summary": summary, "notes": notes, "plots": plots}
     with folder.writing("report.html") as path:

@@ -16,7 +16,7 @@ from common.errors import InputError, UngradableError, find_input_error
 from common.exams.lung.decision import FOLLOW_UP
 from common.exams.lung.result import PRIVATE_CELLS
 from common.io.files import short_hash
-from common.io.output_folder import JOB_RESULTS, READ_JOURNAL, OutputFolder
+from common.io.output_folder import EXAM_PATTERN, JOB_RESULTS, READ_JOURNAL, OutputFolder
 from common.outputs.lung_exam import LABELS, PAGE, POINTS, write_exam
 from common.outputs.predictions import joint_threshold, result_columns
 from common.outputs.worklist import WORKLIST_FILES, write_worklist
@@ -52,7 +52,7 @@ def check_folder(output: OutputFolder) -> None:
 
 
 def _exam_files(output: OutputFolder) -> list[str]:
-    paths = (path for name in (PAGE, POINTS, LABELS) for path in output.path.glob(f"exams/E{'[0-9a-f]' * 10}*/{name}"))
+    paths = (path for name in (PAGE, POINTS, LABELS) for path in output.path.glob(f"{EXAM_PATTERN}/{name}"))
     return [path.relative_to(output.path).as_posix() for path in paths]
 
 

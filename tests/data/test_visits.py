@@ -50,12 +50,23 @@ def test_what_is_damaged_or_no_dicom_is_listed_too(tmp_path):
         (tmp_path / folder).mkdir(exist_ok=True)
         (tmp_path / folder / "cut.dcm").write_bytes((tmp_path / "a/0000.dcm").read_bytes()[:200])
     (tmp_path / "broken.zip").write_bytes(b"PK")
+    (tmp_path / "more.tar.gz").write_bytes(b"")
     (tmp_path / "notes.txt").write_text("no exam")
     write_nifti(tmp_path / "scan.nii", np.zeros((4, 4, 4), np.int16), np.eye(4))
     visits = {visit.source.name: visit for visit in visits_from(tmp_path)}
-    assert set(visits) == {"a", "b", "broken.zip", "scan.nii"}
+    assert (
+        set(visits) == {"a", "b", "broken.zip", "more.tar.gz", "scan.nii"} and "Unpack" in visits["more.tar.gz"].problem
+    )
     assert "cut.dcm" in visits["a"].remark and not visits["a"].problem
     assert "cut.dcm" in visits["b"].problem and "zip archive cannot be read" in visits["broken.zip"].problem
+
+
+def test_of_a_folder_that_also_holds_results_only_those_are_passed_over(tmp_path):
+    write_slices(slices(PatientID="A"), tmp_path / "site/exams/first")
+    (own := tmp_path / "site/exams/E0123456789").mkdir()
+    write_nifti(own / "labels.nii.gz", np.zeros((4, 4, 4), np.uint8), np.eye(4))
+    (tmp_path / "site/.exams.jsonl").touch()
+    assert listed(tmp_path) == listed(tmp_path / "site") == [("A", "None", [6])]
 
 
 def test_the_thinnest_plain_axial_series_comes_first(tmp_path):
