@@ -61,6 +61,11 @@ class OutputFolder:
         """List those of these files that are there. By default, those that took some job long to make."""
         return [name for name in names if (self.path / name).exists()]
 
+    def refuse_others(self, names: Iterable[str]) -> None:
+        """Refuse if one of these files is there, which only another kind of job writes."""
+        for name in self.holding(names):
+            raise InputError(f"{self.path}: holds {name}, which belongs to other results. Choose another folder.")
+
     def check(self, names: Iterable[str]) -> None:
         """Refuse if one of these files is there and is not as a job left it."""
         if self.path.exists() and not self.path.is_dir():

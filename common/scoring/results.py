@@ -78,8 +78,7 @@ class Results(Outcomes):
     def _check_folder(self) -> None:
         theirs = ["model.pt", "checkpoint.pt", "study.json", "exams.csv"] + ([] if self.evaluate else ["metrics.json"])
         theirs += ["predictions.csv"] * (self.manifest.path.resolve() == (self.folder / "predictions.csv").resolve())
-        for name in self.output.holding(theirs):
-            raise InputError(f"{self.folder}: holds {name}, which belongs to other results. Choose another folder.")
+        self.output.refuse_others(theirs)
         self.output.check([*RESULT_FILES, *attachments_in(self.output, self.attachments)])
 
     def begin(self) -> list[int]:

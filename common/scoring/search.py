@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from common import __version__
 from common.data.manifest import POINT_COLUMNS
 from common.data.marks import MarkedScan
 from common.data.splits import link
-from common.errors import InputError, UngradableError, find_input_error, refuse_all
+from common.errors import InputError, refuse_all
 from common.exams.lung.blobs import densest_blobs
 from common.exams.lung.bulges import pleural_bulges
 from common.exams.lung.detector import Detection
@@ -68,8 +69,7 @@ class Search:
         if not self.scans:
             raise InputError("There is nothing to search. Pass --manifest scans.csv.")
         theirs = ["model.pt", "checkpoint.pt", "study.json", "exams.csv"] + ["metrics.json"] * (not self.evaluate)
-        for name in self.output.holding(theirs):
-            raise InputError(f"{self.folder}: holds {name}, which belongs to other results. Choose another folder.")
+        self.output.refuse_others(theirs)
         self.output.check(_FILES)
         if self.evaluate and not self.allow_seen:
             cases = [scan.case for scan in self.scans]
@@ -99,16 +99,10 @@ class Search:
         weights, options = self.model.record["weights_hash"], (self.evaluate, self.allow_seen)
         return short_hash(__version__, weights, scan.request(), change_stamp(scan.case.image), marks, options)
 
-    def read(self, index: int, pipeline: Pipeline) -> Data | None:
-        """Read a scan, up to the network's input. One that shows no lung is recorded, and gives None."""
+    def read(self, index: int, pipeline: Pipeline) -> Data:
+        """Read a scan, up to the network's input."""
         scan = self.scans[index]
-        try:
-            read = pipeline.read(scan.request())
-        except Exception as error:
-            if self.evaluate or not (known := find_input_error(error, (UngradableError,))):
-                raise
-            self._keep(index, {"limits": [str(known)], "detections": []})
-            return None
+        read = pipeline.read(scan.request())
         facts: dict[str, Any] = {"limits": limits_of(read["source"], read["chest"])}
         if pleural_bulges(read["chest"]):
             facts["limits"].append(
@@ -134,6 +128,13 @@ class Search:
 
     def fail(self, index: int, message: str) -> None:
         self.messages[index] = message
+
+    def decline(self, index: int, reason: str) -> None:
+        """A scan that cannot be searched is an answer, unless it has marks to be judged by."""
+        if self.evaluate:
+            self.fail(index, reason)
+        else:
+            self._keep(index, {"limits": [reason], "detections": []})
 
     def row(self, index: int) -> dict[str, Any]:
         """A scan's row in scans.csv. One that cannot rule a nodule out, and shows none, is ungradable."""
@@ -211,10 +212,8 @@ class PendingScans(IterableDataset):
     def __iter__(self) -> Iterator[Data]:
         search, cases = self.search, [scan.case for scan in self.search.scans]
         with full_precision():
-            read = attempt_each(
-                cases, search.begin(), lambda i: search.read(i, self.pipeline), search.fail, "Searching"
-            )
-            yield from filter(None, read)
+            read = partial(search.read, pipeline=self.pipeline)
+            yield from attempt_each(cases, search.begin(), read, search.fail, "Searching", search.decline)
 
 
 class RecordDetections:

@@ -1,6 +1,5 @@
 """A job that reads every exam of an export into a folder. It can be killed, and no exam stops the others."""
 
-import logging
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,7 +22,6 @@ from common.outputs.worklist import WORKLIST_FILES, write_worklist
 from common.scoring.journal import Journal
 from common.scoring.lung_exam import LungReader, Past
 
-logger = logging.getLogger(__name__)
 _MOST_TRIES = 3
 _CRASHED = f"The program was stopped {_MOST_TRIES} times while reading this exam, perhaps for lack of memory."
 
@@ -46,8 +44,7 @@ class Worklist:
 
 
 def check_folder(output: OutputFolder) -> None:
-    for name in output.holding(name for name in JOB_RESULTS if name not in WORKLIST_FILES):
-        raise InputError(f"{output.path}: holds {name}, which belongs to other results. Choose another folder.")
+    output.refuse_others(name for name in JOB_RESULTS if name not in WORKLIST_FILES)
     output.check([*WORKLIST_FILES, *_exam_files(output)])
 
 

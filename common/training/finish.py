@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from ignite.engine import Engine, Events
 
-from common import __version__
 from common.data.manifest import Manifest
 from common.errors import InputError
 from common.metrics.calibration import balanced_threshold, fit_calibration
@@ -135,18 +134,9 @@ class Finish:
 
     def _record(self) -> dict[str, Any]:
         task = {key: getattr(self.task, key) for key in ("classes", "needs_point", "referable_from", "modality")}
-        return {
-            "bundle": self.folder.name,
-            "version": __version__,
-            **self.folder.settings,
-            "best_epoch": self.checkpoints.best_epoch if self.checkpoints.history else None,
-            "command": self.folder.command,
-            "parent": self.folder.parent,
-            "recipe": {"task": {"_target_": "common.data.Task", **task}, **self.folder.recipe},
-            "input_shape": list(self._input(self.cohort.entries[0]).shape),
-            "score_meaning": self.score_meaning or self.task.score_meaning,
-            "data": {"name": self.public_data, "fingerprint": self.cohort.fingerprint(), **self.cohort.counts()},
-        }
+        best_epoch = self.checkpoints.best_epoch if self.checkpoints.history else None
+        shape, meaning = self._input(self.cohort.entries[0]).shape, self.score_meaning or self.task.score_meaning
+        return self.folder.record(task, best_epoch, shape, meaning, self.public_data)
 
     def _seen(self) -> dict[str, Any]:
         met = {split: [(e.case, e.all_hashes) for e in self.cohort.on(split)] for split in ("train", "validation")}

@@ -8,7 +8,6 @@ import numpy as np
 from ignite.engine import Engine, Events
 from tqdm import tqdm
 
-from common import __version__
 from common.data.splits import link
 from common.data.task import Task
 from common.exams.lung.blobs import densest_blobs
@@ -30,6 +29,7 @@ from common.weights.seen import remember
 from common.weights.state import round_to_half
 
 logger = logging.getLogger(__name__)
+_INPUT_SHAPE = (2, 16, 48, 48)  # one of the many that it takes
 _THRESHOLDS = (0.05, 0.6)  # few validation scans can ask for anything
 Searched = list[tuple[ScanEntry, np.ndarray, np.ndarray]]  # with the detector's rows, and the baseline's
 
@@ -104,18 +104,9 @@ class FinishDetector:
 
     def _record(self) -> dict[str, Any]:
         task = {key: getattr(self.task, key) for key in ("classes", "modality")}
-        return {
-            "bundle": self.folder.name,
-            "version": __version__,
-            **self.folder.settings,
-            "best_epoch": self.checkpoints.best_epoch,
-            "command": self.folder.command,
-            "parent": self.folder.parent,
-            "recipe": {"task": {"_target_": "common.data.Task", **task}, **self.folder.recipe},
-            "input_shape": [2, 16, 48, 48],
-            "score_meaning": self.task.score_meaning,
-            "data": {"name": self.public_data, "fingerprint": self.cohort.fingerprint(), **self.cohort.counts()},
-        }
+        return self.folder.record(
+            task, self.checkpoints.best_epoch, _INPUT_SHAPE, self.task.score_meaning, self.public_data
+        )
 
     def _seen(self) -> dict[str, Any]:
         met = {split: [(e.scan.case, e.hashes) for e in self.cohort.on(split)] for split in ("train", "validation")}

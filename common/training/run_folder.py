@@ -1,6 +1,7 @@
 """A training run's output folder, and the settings that it belongs to."""
 
 import logging
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 
 from torch import distributed
 
+from common import __version__
 from common.configs import parser_of, resolved
 from common.errors import InputError
 from common.io.files import read_json, write_json
@@ -85,6 +87,28 @@ class RunFolder:
                 write_json(path, self._stored)
             with self.output.writing("split.csv") as path:
                 self.cohort.write_split(path)
+
+    def record(
+        self,
+        task: Mapping[str, Any],
+        best_epoch: int | None,
+        input_shape: Sequence[int],
+        meaning: str,
+        data_name: str | None,
+    ) -> dict[str, Any]:
+        """What model.json says of this run, apart from its figures and what it has seen."""
+        return {
+            "bundle": self.name,
+            "version": __version__,
+            **self.settings,
+            "best_epoch": best_epoch,
+            "command": self.command,
+            "parent": self.parent,
+            "recipe": {"task": {"_target_": "common.data.Task", **task}, **self.recipe},
+            "input_shape": list(input_shape),
+            "score_meaning": meaning,
+            "data": {"name": data_name, "fingerprint": self.cohort.fingerprint(), **self.cohort.counts()},
+        }
 
     def _check_folder(self) -> dict[str, Any]:
         """Return the settings of the run to go on with, if there is one."""

@@ -1,6 +1,5 @@
 """The detector's data made ready for training: each scan and nodule read once, and each patient given a split."""
 
-from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -117,7 +116,7 @@ class ScanCohort:
             split: {
                 "scans": len(self.scans(split)),
                 "nodules": len(self.nodules(split)),
-                "patients": len(Counter(entry.scan.case.group_keys[0] for entry in self.on(split))),
+                "patients": len({entry.scan.case.group_keys[0] for entry in self.on(split)}),
             }
             for split in SPLITS
         }
