@@ -46,6 +46,7 @@ def test_a_ball_keeps_its_place_in_any_grid_and_every_view(seed, tmp_path):
 
 def test_a_whole_chest_has_no_limits_and_its_lungs_are_found(clean):
     assert limits(clean.hu, clean.index_to_lps) == ""
+    assert limits(np.pad(clean.hu, [(0, 0), (0, 0), (6, 0)], constant_values=-1024), clean.index_to_lps) == ""
     chest = chest_of(Volume.from_array("chest", clean.hu, clean.index_to_lps))
     air_ml = np.sum(np.abs(clean.hu + 700) < 250) * 2 / 1000
     assert chest.lungs.sum() * chest.cell_ml == pytest.approx(air_ml, rel=0.1)
@@ -66,6 +67,8 @@ def one_lung_filled(hu):
         (lambda hu: hu[:, :, :76], "cut off at the top."),
         (lambda hu: hu[:, :, 18:], "cut off at the bottom."),
         (lambda hu: hu[:, :, [*range(40), *[40] * 5, *range(45, 96)]], "Over 10 mm, the slices are copies"),
+        (lambda hu: hu * (np.abs(np.arange(96) - 46) > 5), "through the lungs are blank"),
+        (lambda hu: np.where(np.arange(96) < 70, hu, -1024), "through the lungs are blank"),
         (narrow_field, "field of view"),
         (lambda hu: hu[60:], "field of view"),
         (one_lung_filled, "aerated lung"),

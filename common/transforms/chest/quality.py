@@ -40,6 +40,9 @@ def image_limits(scan: Volume, chest: Chest) -> list[str]:
         limits.append(f"Slices of {thickness:g} mm are too thick to rule out a nodule; {THICKEST_MM:g} mm is the most.")
     if scan.missing_slices:
         limits.append(f"Slices are missing or damaged: {scan.missing_slices} of {scan.shape[2]}.")
+    beside_blank = {own + step for own in chest.blank_levels for step in (-2, 2)} - set(chest.blank_levels)
+    if any(0 <= own < len(chest.hu) and _lung_mm2(chest, own) > _TIP_MM2 for own in beside_blank):
+        limits.append("Some slices through the lungs are blank.")
     level = int(np.argmax(chest.lungs.sum((1, 2))))
     if blur_mm(scan, (chest.cell_to_lps @ [level, *np.array(chest.lungs.shape[1:]) / 2, 1])[:3]) > MOST_BLUR_MM:
         limits.append("The images are too blurred to rule out a nodule.")

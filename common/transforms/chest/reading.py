@@ -31,12 +31,14 @@ class Chest:
         hu: int16, with even numbers of rows and columns. Each 2x2 block of a slice is a cell.
         is_whole: its slices show a body, and are not a crop round a nodule.
         repeated_mm: the longest stretch of the scan's slices that are copies of one.
+        blank_levels: the slices here that are nearest to those of the scan that have one value throughout.
     """
 
     hu: np.ndarray
     index_to_lps: np.ndarray
     is_whole: bool
     repeated_mm: float = 0
+    blank_levels: tuple[int, ...] = ()
 
     @cached_property
     def cells_hu(self) -> np.ndarray:
@@ -104,13 +106,13 @@ def chest_of(volume: Volume) -> Chest:
 
     hu = np.zeros((size[0], size[1] * size[2]), np.float32)
     method = cv2.INTER_AREA if steps[1:].min() > 1 else cv2.INTER_LINEAR
-    sums: list[object] = []  # equal for copies of a slice, unless it is blank
+    sums: list[float | None] = []  # equal for copies of a slice, and None for a blank one
     for first in range(0, shape[0], _SLICES_AT_ONCE):
         own = slice(first, first + _SLICES_AT_ONCE)
         box = [own, *(slice(start, start + n) for start, n in zip(starts[1:], shape[1:], strict=True))]
         slab = volume.read_hu(tuple(box[axes.index(axis)] for axis in range(3))).transpose(axes)
         planes = [cv2.resize(plane.clip(*_RANGE_HU), size[:0:-1].tolist(), interpolation=method) for plane in slab]
-        sums += [float(np.sum(plane**2, dtype=float)) if np.ptp(plane) else object() for plane in planes]
+        sums += [float(np.sum(plane**2, dtype=float)) if np.ptp(plane) else None for plane in planes]
         reached = np.flatnonzero(weights[:, own].any(1))
         hu[reached] += weights[reached, own] @ np.reshape(planes, (len(planes), -1))
     if np.isnan(hu.sum()):
@@ -122,8 +124,15 @@ def chest_of(volume: Volume) -> Chest:
         matrix[:3, 3] += matrix[:3, axis] * (size[axis] - 1)
         matrix[:3, axis] *= -1
     voxels = np.flip(np.rint(hu, out=hu).reshape(size), tuple(backwards)).astype(np.int16, order="C")
-    copies = max(len(list(run)) for _, run in itertools.groupby(sums))
-    return Chest(voxels, matrix, bool(max(size[1:]) >= WHOLE_SLICE_MM), float(copies * spacing[0] * (copies > 1)))
+    copies = max((len(list(run)) for own, run in itertools.groupby(sums) if own is not None), default=1)
+    blank = {int((n + 0.5) / steps[0]) for n, own in enumerate(sums[::-1] if 0 in backwards else sums) if own is None}
+    return Chest(
+        voxels,
+        matrix,
+        bool(max(size[1:]) >= WHOLE_SLICE_MM),
+        float(copies * spacing[0] * (copies > 1)),
+        tuple(sorted(blank)),
+    )
 
 
 class LoadChestd(Reader):
