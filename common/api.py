@@ -19,16 +19,16 @@ from common.data.json_lists import MIN_DETECTION_SCORE
 from common.data.manifest import read_manifest
 from common.data.marks import scans_to_search
 from common.data.sources import Point, cases_from
-from common.data.visits import visits_from
 from common.errors import InputError, plain_errors
 from common.io.output_folder import OutputFolder
 from common.scoring.detector import Detector
+from common.scoring.eye_exam import EyeReader
 from common.scoring.loop import score_all
 from common.scoring.lung_exam import LungReader
 from common.scoring.model import Model
 from common.scoring.results import Results
 from common.scoring.search import Search, search_all
-from common.scoring.worklist import ReadJob, Worklist, check_folder
+from common.scoring.worklist import ExamReader, ReadJob, Worklist
 from common.transforms.pipeline import Pipeline
 from common.weights.recipe import PARTS, Recipe, describe, read_recipe
 from common.weights.record import read_record
@@ -44,6 +44,7 @@ def read(
     *,
     detector: PathLike | None = None,
     outliner: PathLike | None = None,
+    judge: PathLike | None = None,
     weights: PathLike | Sequence[PathLike] = (),
     resume: bool = True,
     notes: Sequence[str] = (),
@@ -53,9 +54,9 @@ def read(
     An exam that cannot be read gets an error row, and is in the result's `failed`.
 
     Args:
-        kind: "lung".
+        kind: "lung" or "eye".
         source: a folder of any number of patients, a zip, one file, or a manifest.
-        detector, outliner, weights: model.pt files to use instead of the shipped ones. `weights` are classifiers'.
+        detector, outliner, judge, weights: model.pt files to use for the shipped ones. `weights` are classifiers'.
         resume: keep the exams that were read into `output` before, with the same weights and unchanged files.
         notes: sentences to show at the top of each page.
 
@@ -63,17 +64,33 @@ def read(
         >>> worklist = read("lung", "scan", "worklist")
         >>> worklist.exams[0]["decision"], worklist.findings[0]["lung_rads"]
         ('refer', '4B')
+        >>> read("eye", "retina.png", "eyes").findings[0]["decision"]
+        'routine'
     """
-    if str(kind).lower() != "lung":
-        raise InputError(f"There is no kind of exam '{kind}' to read; expected lung. For single images, use predict.")
-    files = [weights] if isinstance(weights, str | Path) else weights
+    files = [weights] if isinstance(weights, str | Path) else list(weights)
+    reader: ExamReader
+    match str(kind).lower():
+        case "lung":
+            reader = _lung_reader(files, detector, outliner, judge)
+        case "eye" if detector:
+            raise InputError("An eye exam needs no detector. Leave that option out.")
+        case "eye":
+            reader = EyeReader(*_load_all("retinopathy", files, outliner, judge))
+        case _:
+            raise InputError(
+                f"There is no kind of exam '{kind}' to read; expected lung or eye. For single images, use predict."
+            )
+    return ReadJob(reader, OutputFolder(output), resume, notes).run(Path(source))
+
+
+def _lung_reader(
+    files: Sequence[PathLike], detector: PathLike | None, outliner: PathLike | None, judge: PathLike | None
+) -> LungReader:
     own = {read_record(file)["bundle"]: file for file in files}
     if len(own) < len(files) or own.keys() - set(NODULE_BUNDLES):
         raise InputError(f"The weights must be those of {', '.join(NODULE_BUNDLES)}, and one of each at most.")
-    check_folder(folder := OutputFolder(output))
-    models = _load_all(",".join(NODULE_BUNDLES), [own.get(name) for name in NODULE_BUNDLES], outliner)
-    reader = LungReader(load_detector(detector), models)
-    return ReadJob(reader, folder, resume, notes).run(visits_from(Path(source)))
+    models = _load_all(",".join(NODULE_BUNDLES), [own.get(name) for name in NODULE_BUNDLES], outliner, judge)
+    return LungReader(load_detector(detector), models)
 
 
 def detect(
@@ -108,11 +125,13 @@ def load(
     weights: PathLike | None = None,
     device: str | torch.device | None = None,
     outliner: PathLike | None = None,
+    judge: PathLike | None = None,
 ) -> Model:
     """Load a bundle with its shipped weights, or with others and the task, network and preprocessing that those record.
 
     Args:
         outliner: for a nodule bundle, an outliner's model.pt to use instead of the shipped one.
+        judge: for the retinopathy bundle, likewise a judge's.
 
     Example:
         >>> load("retinopathy").score("retina.png")["referable"]
@@ -123,7 +142,7 @@ def load(
             "The detector searches whole scans, and gives no score for a case. It has the commands read, predict, "
             "evaluate, check, train and pack; in Python, use api.detect or api.load_detector."
         )
-    return Model(*_load(find_bundle(bundle), weights, device, outliner))
+    return Model(*_load(find_bundle(bundle), weights, device, outliner, judge))
 
 
 def load_detector(
@@ -135,20 +154,24 @@ def load_detector(
         >>> load_detector().find("scan")[0].point_lps_mm.round(-1)
         array([  50.,   10., -100.])
     """
-    info, _, *parts = _load(find_bundle(bundle), weights, device, None)
+    info, _, *parts = _load(find_bundle(bundle), weights, device)
     return Detector(info, *parts)
 
 
 def _load(
-    found: Bundle, weights: PathLike | None, device: str | torch.device | None, outliner: PathLike | None
+    found: Bundle,
+    weights: PathLike | None,
+    device: str | torch.device | None,
+    outliner: PathLike | None = None,
+    judge: PathLike | None = None,
 ) -> tuple[Any, ...]:
     """What outputs say of the weights, and their task, pipeline, network, inferer and postprocessing."""
     path = Path(weights or found.weights)
-    recipe = read_recipe(path.absolute(), found.name, outliner)
+    recipe = read_recipe(path.absolute(), found.name, outliner, judge)
     parser = ConfigParser(ConfigParser.load_config_files(found.config_files("inference")))
     # As Paths, which a config cannot mistake for an expression or a reference.
     parser.update({"bundle_root": found.root, "weights": path, **({"device": torch.device(device)} if device else {})})
-    if weights or outliner:
+    if weights or outliner or judge:
         recipe.check_listed()
         parser.update({part: recipe.build(part) for part in PARTS})
     with plain_errors(), torch.random.fork_rng([]):
@@ -160,13 +183,16 @@ def _load(
 
 
 def _load_all(
-    bundles: PathLike, weights: PathLike | Sequence[PathLike | None] | None, outliner: PathLike | None
+    bundles: PathLike,
+    weights: PathLike | Sequence[PathLike | None] | None,
+    outliner: PathLike | None,
+    judge: PathLike | None,
 ) -> list[Model]:
     names = [bundles] if Path(bundles).is_dir() else [name.strip() for name in str(bundles).split(",")]
     files = [weights] if isinstance(weights, str | Path) else list(weights or [None] * len(names))
     if len(files) != len(names):
         raise InputError(f"Got {len(files)} weights for {len(names)} bundles. Give one for each, in the same order.")
-    models = [load(name, file, outliner=outliner) for name, file in zip(names, files, strict=True)]
+    models = [load(name, file, outliner=outliner, judge=judge) for name, file in zip(names, files, strict=True)]
     if len({model.info.name for model in models}) < len(models):
         raise InputError(f"'{bundles}' names a bundle twice.")
     if len({(model.task.modality, model.task.question) for model in models}) > 1:
@@ -193,6 +219,7 @@ def predict(
     min_detection_score: float = MIN_DETECTION_SCORE,
     insist: bool = False,
     outliner: PathLike | None = None,
+    judge: PathLike | None = None,
 ) -> Results:
     """Score cases, and write predictions.csv and report.html.
 
@@ -206,14 +233,14 @@ def predict(
         notes: sentences to show at the top of the report.
         min_detection_score: in a detector's output, boxes with a lower score are skipped.
         insist: score a point that lies in no nodule where it is. By default it moves to one beside it, or fails.
-        outliner: an outliner's model.pt to use instead of the shipped one.
+        outliner, judge: a helper's model.pt to use instead of the shipped one.
 
     Example:
         >>> results = predict("dirlean", "scan", "out", at=[(52, 14, -96), (900, 0, 0)])
         >>> [results.row(index)["status"] for index in (0, 1)]
         ['ok', 'error']
     """
-    models = _load_all(bundles, weights, outliner)
+    models = _load_all(bundles, weights, outliner, judge)
     task, infos = models[0].task, [model.info for model in models]
     manifest = cases_from(Path(source), task, at, frame, series_uid, min_detection_score)
     results = Results(
@@ -233,6 +260,7 @@ def evaluate(
     resume: bool = False,
     insist: bool = False,
     outliner: PathLike | None = None,
+    judge: PathLike | None = None,
 ) -> Results:
     """Score a labelled manifest as `predict` does, and add metrics.json. Its content is the result's `summary`.
 
@@ -241,7 +269,7 @@ def evaluate(
         >>> summary["cases"], sorted(summary["metrics"]["auc"])
         (44, ['high', 'low', 'value'])
     """
-    models = _load_all(bundles, weights, outliner)
+    models = _load_all(bundles, weights, outliner, judge)
     table = read_manifest(manifest, models[0].task, frame, labelled=True)
     infos = [model.info for model in models]
     results = Results(
@@ -262,7 +290,8 @@ def calibrate(
     """Refit the calibration and threshold to a site's labelled cases, and return the path of the new model.pt.
 
     Args:
-        sensitivity: the share of new positive cases that the threshold is to catch, such as 0.95.
+        sensitivity: the share of new positive cases that the threshold is to catch, such as 0.95. For eyes it
+            is a share of referable patients, and 0.9 unless given.
 
     Example:
         >>> weights = calibrate("cnn_elm", "labels.csv", "calibrated")

@@ -13,6 +13,21 @@ class UngradableError(InputError):
     """The image is sound, but does not show enough to be judged. That is an answer, and no failure."""
 
 
+class OtherKindError(InputError):
+    """The image is sound, but its header or its format shows that it is not of the kind that was asked for."""
+
+
+class BlankImageError(InputError):
+    """All of an image is of one shade."""
+
+    def __init__(self, image: object) -> None:
+        super().__init__(image)
+        self.image = image
+
+    def __str__(self) -> str:
+        return f"{self.image}: the image is blank. Export it again."
+
+
 def refuse_all(heading: str, problems: Sequence[str]) -> None:
     """Raise one error that lists every problem, if there are any."""
     if problems:

@@ -1,6 +1,6 @@
-"""Measure the retinopathy and mammogram weights on other data sets, and print their model cards' metrics.
+"""Measure the mammogram weights on other data sets, and print their model card's metrics.
 
-    python scripts/measure_shipped.py idrid|inbreast|mias DATA RUNS
+    python scripts/measure_shipped.py inbreast|mias DATA RUNS
 
 DATA and RUNS are as in train_shipped.sh. External results also go into model.json, from which reports quote them.
 """
@@ -38,10 +38,6 @@ def external(bundle: str, title: str, manifest: Path, runs: Path) -> None:
     keep(bundle, title, results.summary)
 
 
-def idrid(data: Path, runs: Path) -> None:
-    external("retinopathy", "IDRiD, another clinic and camera", data / "idrid/labels.csv", runs)
-
-
 def inbreast(_data: Path, runs: Path) -> None:
     """From the mammogram study of run_studies.sh."""
     study = json.loads((runs / "study_mammogram/metrics.json").read_text("utf-8"))
@@ -58,4 +54,4 @@ def mias(data: Path, runs: Path) -> None:
 
 
 if __name__ == "__main__":
-    {"idrid": idrid, "inbreast": inbreast, "mias": mias}[sys.argv[1]](*map(Path, sys.argv[2:4]))
+    {"inbreast": inbreast, "mias": mias}[sys.argv[1]](*map(Path, sys.argv[2:4]))

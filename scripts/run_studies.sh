@@ -32,7 +32,9 @@ for name in ${@:-nodule_folds mammogram nodules anisotropic cnn_elm retinopathy 
     retinopathy)
         study aptos retinopathy:{imagenet,stem_only,cbam_only,fusion_only,resnet50} --folds 1 --set test_share=0.3 \
             --epochs 4 --set 'pretraining#steps=250' --set 'rate_factors={"head":5}' --set learning_rate=0.0015 \
-            --set 'reader#size=128' --set 'to_input#sigma=6'
+            --set 'reader#size=128' --set 'to_input#sigma=6' --set 'to_input#brightness=0' \
+            --set 'network_def#backbone#pool_power=1' \
+            --set 'augment#transforms=[{"_target_": "common.transforms.RandFundusd"}, "@to_input"]'
         ;;
     protocols)
         python "$scripts/audit_protocols.py" "$data" "$runs"

@@ -3,9 +3,11 @@
 #
 #     scripts/train_shipped.sh DATA SCANS RUNS
 #
-# DATA holds lidc/slabs, lidc/axial, lidc/cubes, aptos, idrid, inbreast and mias, each with a labels.csv, and SCANS twelve
+# DATA holds lidc/slabs, lidc/axial, lidc/cubes, aptos, deepdrid, inbreast and mias, each with a labels.csv, and pictures
+# of everyday things in everyday. SCANS holds twelve
 # whole chest CTs with a findings.csv; the model cards describe them. To ship a run, copy its model.pt and model.json to
-# the bundle's models/ folder. Ship the outliner before training the nodule classifiers, which call on it.
+# the bundle's models/ folder. Ship the outliner before training the nodule classifiers, and the judge before
+# retinopathy, which call on them.
 set -euo pipefail
 data=$1 scans=$2 runs=$3 root=$(dirname "$0")/..
 
@@ -16,12 +18,17 @@ train() {
 }
 
 # On two processes. A --batch_size is each one's.
-train_lung() {
-    local run=$1 bundle=$root/bundles/lung_nodule_$2 manifest=$3
-    shift 3
+train_on_two() {
+    local run=$1 bundle=$root/bundles/$2 variant=$3 manifest=$4
+    shift 4
+    local configs="'$bundle/configs/train.json',${variant:+"'$bundle/configs/variants/$variant.json',"}"
     OMP_NUM_THREADS=1 torchrun --nproc_per_node=2 -m monai.bundle run training --bundle_root "$bundle" \
-        --config_file "['$bundle/configs/train.json','$bundle/configs/multi_gpu_train.json']" --resume True \
-        --manifest "$manifest" --output_dir "$runs/$run" --cache_dir "$runs/cache" --public_data LIDC-IDRI "$@"
+        --config_file "[$configs'$bundle/configs/multi_gpu_train.json']" --resume True \
+        --manifest "$manifest" --output_dir "$runs/$run" --cache_dir "$runs/cache" "$@"
+}
+
+train_lung() {
+    train_on_two "$1" "lung_nodule_$2" "" "$3" --public_data LIDC-IDRI "${@:4}"
 }
 
 python "$root/scripts/lidc_manifests.py" "$data" "$scans" "$runs"
@@ -38,9 +45,28 @@ for fold in 0 1 2; do
         --public_data "LIDC-IDRI and QIN LUNG CT"
 done
 
-train retinopathy_first retinopathy aptos --variant imagenet --set "public_data=APTOS 2019" --set score_test=false
-train retinopathy retinopathy aptos --weights "$runs/retinopathy_first/model.pt" --seed 1 --set 'cohort#split#seed=0' \
-    --epochs 6 --set learning_rate=0.0007 --set "public_data=APTOS 2019"
+python "$root/scripts/eye_manifests.py" "$data/aptos" "$data/deepdrid" "$data/everyday" "$runs"
+train_judge() {
+    train_on_two "$1" fundus_photograph_gradability "$2" "$runs/judged.csv" --batch_size 12 \
+        --public_data "APTOS 2019, DeepDRiD and ImageNet samples" "${@:3}"
+}
+train_judge judge_1 imagenet --score_test False
+train_judge judge "" --weights "$runs/judge_1/model.pt" --seed 1 --learning_rate 0.0008 --val_interval 2
+# The first two cycles are at 224 pixels, and their weights are kept in models/aptos_224.
+train retinopathy_1 retinopathy aptos --variant aptos_224,imagenet --set "public_data=APTOS 2019" --set score_test=false
+train retinopathy_2 retinopathy aptos --variant aptos_224 --weights "$runs/retinopathy_1/model.pt" --seed 1 \
+    --set 'cohort#split#seed=0' --epochs 6 --set learning_rate=0.0007 --set "public_data=APTOS 2019"
+train_eye() {
+    train_on_two "$1" retinopathy_classification_fusion "" "$runs/$2.csv" --weights "$runs/$3/model.pt" --batch_size 8 \
+        --public_data "APTOS 2019 and DeepDRiD" "${@:4}"
+}
+train_eye retinopathy_3 photographs retinopathy_2 --reader#size 336 --to_input#sigma 15 --learning_rate 0.0006 \
+    --rate_factors '{"trunk.conv1":0,"trunk.bn1":0,"trunk.attention":0,"trunk.layer1":0,"trunk.layer2":0.7,"head":10}' \
+    --score_test False
+train_eye retinopathy_4 fewer_photographs retinopathy_3 --reader#size 416 --to_input#sigma 18.5 --seed 1 \
+    --cohort#split#seed 0 --val_interval 3 --learning_rate 0.0004 --rate_factors#head 4 --score_test False
+# scripts/measure_eyes.py then gives the figures by site.
+python "$root/scripts/average_retinopathy.py" "$runs"
 
 train mammogram mammogram inbreast --variant imagenet --set public_data=INbreast \
     --set "score_meaning=The score is the probability of a radiologist's BI-RADS 4 to 6 in INbreast, where about 1 in 4 images had it. It is not a risk of cancer."

@@ -87,10 +87,31 @@ def retina(side=320):
     return cv2.resize(data.retina(), (side, side), interpolation=cv2.INTER_AREA)
 
 
+def diseased_retina(side=600):
+    """With blots of blood and clusters of exudates in every quadrant."""
+    eye, random = retina(600).astype(np.float32), np.random.default_rng(0)
+    for colour, count, sizes, spread in (((150, 40, 25), 45, (2, 7), 90), ((250, 200, 100), 50, (1, 4), 60)):
+        marks = np.zeros((600, 600), np.float32)
+        for centre in random.normal(310, spread, (count, 2)).clip(110, 490).astype(int).tolist():
+            cv2.ellipse(marks, centre, random.integers(*sizes, 2).tolist(), random.uniform(0, 180), 0, 360, 0.8, -1)
+        eye += cv2.GaussianBlur(marks, (0, 0), 0.8)[..., None] * (colour - eye)
+    return cv2.resize(np.rint(eye).astype(np.uint8), (side, side), interpolation=cv2.INTER_AREA)
+
+
+def blurred(pixels):
+    return cv2.GaussianBlur(pixels, (0, 0), len(pixels) / 60)
+
+
+def saved_picture(path, pixels):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.fromarray(np.ascontiguousarray(pixels)).save(path)
+    return path
+
+
 def labelled_set(folder, kind, count=12, seed=0):
     """A manifest of `count` patients, with a split column, whose classes are easy to tell apart."""
     folder.mkdir(parents=True, exist_ok=True)
-    rows, random, eye = [], np.random.default_rng(seed), retina() if kind == "retinopathy" else None
+    rows, random, eye = [], np.random.default_rng(seed), retina() if kind in ("retinopathy", "judge") else None
     for i in range(count):
         label, row = i % 2, {}
         if kind == "retinopathy":
@@ -98,6 +119,9 @@ def labelled_set(folder, kind, count=12, seed=0):
             for centre in random.integers(90, 230, (1 + 8 * label, 2)):
                 cv2.circle(pixels, centre.tolist(), 3, (250, 220, 120), -1)
             Image.fromarray(pixels).save(folder / name)
+        elif kind == "judge":
+            pixels = cv2.convertScaleAbs(np.rot90(eye, i).copy(), alpha=1 - i / 50)
+            saved_picture(folder / (name := f"{i}.png"), blurred(pixels) if label else pixels)
         elif kind == "mammogram":
             name = f"{i}.png"
             Image.fromarray(synthetic_mammogram(bool(label), seed * 1000 + i)).save(folder / name)

@@ -36,12 +36,14 @@ def any_bundle(request):
 
 @pytest.fixture(scope="module")
 def manifest_of(tmp_path_factory, nodule_set):
-    made = {name: labelled_set(tmp_path_factory.mktemp(name), name, 8) for name in ("retinopathy", "mammogram")}
+    made = {
+        name: labelled_set(tmp_path_factory.mktemp(name), name, 8) for name in ("retinopathy", "judge", "mammogram")
+    }
     return lambda bundle: made.get(bundle.name, nodule_set)
 
 
-def test_there_are_five_papers_and_two_helpers():
-    assert {bundle.name for bundle in EVERY_BUNDLE} == {*PAPERS, "outliner", "detector"}
+def test_there_are_five_papers_and_three_helpers():
+    assert {bundle.name for bundle in EVERY_BUNDLE} == {*PAPERS, "outliner", "detector", "judge"}
 
 
 def test_it_is_configuration_weights_and_a_card(any_bundle):

@@ -105,14 +105,23 @@ def test_a_copied_config_trains(tmp_path):
     assert api.load("anisotropic", weights).info.record["epochs"] == 12
 
 
-@pytest.mark.parametrize("name", ["dirlean", "anisotropic", "cnn_elm"])
-def test_a_run_of_any_nodule_recipe_finds_its_own_settings_again(name):
+@pytest.mark.parametrize("name", ["dirlean", "anisotropic", "cnn_elm", "retinopathy"])
+def test_a_run_of_any_recipe_finds_its_own_settings_again(name):
     bundle, stored = find_bundle(name), json.loads((STORED / "recipes.json").read_text())[name]
+    earlier = "aptos_224" if name == "retinopathy" else "labels_only"
     for variant, expected in stored.items():
         with warnings.catch_warnings(action="ignore"):
             config, before = (
                 monai.bundle.ConfigParser.load_config_files(bundle.config_files("train", names))
-                for names in (variant, f"labels_only,{variant}")
+                for names in (variant, f"{earlier},{variant}")
             )
         for found in (config | earlier_items(bundle, config, expected), before | {"variant": expected["variant"]}):
             assert differences(binding_settings(found), binding_settings(expected)) == [], variant
+        assert (config | earlier_items(bundle, config, expected))["weights"] == before["weights"]
+
+
+def test_the_weights_that_retinopathy_runs_started_from_are_kept_and_score_the_same(tmp_path):
+    labelled_set(tmp_path, "retinopathy", 2)
+    model = api.load("retinopathy", find_bundle("retinopathy").root / "models/aptos_224/model.pt", device="cpu")
+    assert model.info.record["weights_hash"] == "387266f01c0a5f47"
+    assert [model.score(tmp_path / f"{i}.png")["p_2"] for i in (0, 1)] == pytest.approx([7.2e-05, 0.756763], abs=1e-3)

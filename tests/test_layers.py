@@ -9,7 +9,7 @@ from pathlib import Path
 import common
 
 PACKAGE = Path(common.__file__).parent
-ORDER = "errors exports catalog networks io data transforms metrics weights exams outputs configs scoring training engine api study integrations demo cli".split()  # noqa: E501, SIM905
+ORDER = "errors exports catalog networks io data weights transforms metrics recipe exams outputs configs scoring training engine api study integrations demo cli".split()  # noqa: E501, SIM905
 
 
 def imports_of(path):
@@ -20,10 +20,15 @@ def imports_of(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+def layer_of(name):
+    """A recipe builds transforms, and a transform may load a helper's weights."""
+    return "recipe" if name.startswith("common.weights.recipe") else name.split(".")[1]
+
+
 def test_a_layer_imports_only_from_those_above_it():
     for path in set(PACKAGE.rglob("*.py")) - {PACKAGE / "__init__.py"}:
-        layer = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        used = {name.split(".")[1] for name in imports_of(path) if name.startswith("common.")}
+        layer = layer_of(".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts))
+        used = {layer_of(name) for name in imports_of(path) if name.startswith("common.")}
         assert used <= {"__version__", *ORDER[: ORDER.index(layer) + 1]}, path
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from common.cli.options import Outliner, Output
+from common.cli.options import Judge, Outliner, Output
 
 if TYPE_CHECKING:
     from common.scoring.worklist import Worklist
@@ -18,15 +18,16 @@ _WORDS = {"refer": "Refer", "ungradable": "Not judged", "routine": "Routine"}
 
 @app.command()
 def read(
-    kind: Annotated[str, typer.Argument(help="The kind of exam: lung.")],
+    kind: Annotated[str, typer.Argument(help="The kind of exam: lung or eye.")],
     source: Annotated[
-        Path, typer.Argument(help="A PACS export of any number of patients, a zip, a CT, or a manifest.")
+        Path, typer.Argument(help="A PACS export of any number of patients, a zip, one file, or a manifest.")
     ],
     output: Output = Path("output"),
     detector: Annotated[
         Path | None, typer.Option(help="A detector's model.pt to use instead of the shipped one.")
     ] = None,
     outliner: Outliner = None,
+    judge: Judge = None,
     weights: Annotated[
         list[Path] | None, typer.Option(help="A classifier's model.pt to use instead of its shipped one. Repeatable.")
     ] = None,
@@ -36,23 +37,34 @@ def read(
     from common import api
 
     show_worklist(
-        api.read(kind, source, output, detector=detector, outliner=outliner, weights=weights or (), resume=resume)
+        api.read(
+            kind,
+            source,
+            output,
+            detector=detector,
+            outliner=outliner,
+            judge=judge,
+            weights=weights or (),
+            resume=resume,
+        )
     )
 
 
 def show_worklist(worklist: "Worklist") -> None:
     """Print the most urgent exams and the counts. Exits with status 1 if any exam could not be read."""
-    from common.outputs.worklist import by_urgency
+    from common.outputs.report import patient_name
 
     def name(exam: dict[str, str]) -> str:
-        return " ".join(filter(None, [exam["patient_id"] or exam["exam"], exam["study_date"]]))
+        return " ".join(filter(None, [patient_name(exam), exam["study_date"]]))
 
-    groups = by_urgency(worklist.exams)
-    for exam in [exam for own in groups.values() for exam in own if exam["status"] != "error"][:_MAX_LINES]:
+    groups = worklist.by_urgency
+    for exam in [
+        exam for own in groups.values() for exam in own if exam["status"] != "error" or exam["decision"] == "refer"
+    ][:_MAX_LINES]:
         said = [
             f"{_WORDS[exam['decision']]}.",
-            exam.get("summary") if exam["status"] == "ok" else "",
-            f"Lung-RADS {exam['lung_rads']}.",
+            exam.get("summary") if exam["decision"] != "ungradable" else "",
+            f"Lung-RADS {exam['lung_rads']}." if "lung_rads" in exam else "",
             exam["message"],
         ]
         print(f"{name(exam)}: {' '.join(filter(None, said))}")

@@ -10,6 +10,7 @@ from common.cli.options import (
     BundleNames,
     Frame,
     Insist,
+    Judge,
     Labels,
     Outliner,
     Output,
@@ -42,13 +43,14 @@ def predict(
     ] = 0.5,
     insist: Insist = False,
     outliner: Outliner = None,
+    judge: Judge = None,
     resume: Resume = False,
 ) -> None:
     """Score cases, and write predictions.csv and report.html."""
     from common import api
 
     if is_detector(bundle):
-        _refuse(weights, at=at, explain=explain, dicom_sr=dicom_sr, insist=insist, outliner=outliner)
+        _refuse(weights, at=at, explain=explain, dicom_sr=dicom_sr, insist=insist, outliner=outliner, judge=judge)
         own = weights[0] if weights else None
         return show_search(api.detect(source, output, bundle=bundle, weights=own, series_uid=series, resume=resume))
     show_results(
@@ -65,6 +67,7 @@ def predict(
             min_detection_score=min_detection_score,
             insist=insist,
             outliner=outliner,
+            judge=judge,
             resume=resume,
         )
     )
@@ -80,13 +83,14 @@ def evaluate(
     allow_seen: Annotated[bool, typer.Option("--allow-seen", help="Accept cases that the weights have seen.")] = False,
     insist: Insist = False,
     outliner: Outliner = None,
+    judge: Judge = None,
     resume: Resume = False,
 ) -> None:
     """Score labelled cases, and add metrics with their intervals."""
     from common import api
 
     if is_detector(bundle):
-        _refuse(weights, insist=insist, outliner=outliner)
+        _refuse(weights, insist=insist, outliner=outliner, judge=judge)
         own = weights[0] if weights else None
         return show_search(
             api.detect(
@@ -110,6 +114,7 @@ def evaluate(
             allow_seen=allow_seen,
             insist=insist,
             outliner=outliner,
+            judge=judge,
             resume=resume,
         )
     )
@@ -124,11 +129,13 @@ def _refuse(weights: list[Path] | None, **options: object) -> None:
 
 @app.command()
 def demo(output: Output = Path("output/demo")) -> None:
-    """Read a synthetic lung exam, and score built-in samples with the other bundles."""
-    from common.demo.run import read_demo_export, score_samples
+    """Read a synthetic lung exam and an eye exam, and score other built-in samples."""
+    from common.demo.run import read_demo_export, read_demo_eyes, score_samples
 
     print("A synthetic patient's chest CT, and that of a year before")
     show_worklist(read_demo_export(output))
+    print("\nTwo photographs of one patient's eyes, of which one is out of focus")
+    show_worklist(read_demo_eyes(output))
     for title, results in score_samples(output):
         print(f"\n{title}")
         show_results(results)

@@ -17,13 +17,18 @@ _MAX_LINES = 20
 def show_results(results: "Results") -> None:
     """Print the first cases or the metrics, then the failures. Exits with status 1 if there were any."""
     from common.outputs.predictions import joint_threshold
-    from common.outputs.report import format_estimate, title_of
+    from common.outputs.report import format_estimate, remarks_on, tables_of, title_of
 
     task = results.task
     if results.summary:
-        print(f"{results.summary['cases']} labelled cases of {results.summary['patients']} patients (95% intervals)")
-        for name, estimate in (results.summary["metrics"] | results.summary["baselines"]).items():
-            print(f"  {title_of(name):30}{format_estimate(estimate)}")
+        summary = results.summary
+        heading = f"{summary['cases']} labelled cases of {summary['patients']} patients (95% intervals)"
+        for title, metrics in ({heading: summary["metrics"] | summary["baselines"]} | tables_of(summary)).items():
+            print(title)
+            for name, estimate in metrics.items():
+                print(f"  {title_of(name):30}{format_estimate(estimate)}")
+        for remark in remarks_on(summary):
+            print(remark)
     else:
         for index in sorted(results.probabilities)[:_MAX_LINES]:
             row = results.row(index)
@@ -38,7 +43,7 @@ def show_results(results: "Results") -> None:
     for index, message in sorted(results.messages.items())[:_MAX_LINES]:
         print(f"Error in row {results.cases[index].line}: {message}", file=sys.stderr)
     for index, reason in sorted(results.ungradable.items())[:_MAX_LINES]:
-        print(f"{results.cases[index].name}: ungradable. {reason}")
+        print(f"{results.cases[index].name}: ungradable. {reason.removeprefix(f'{results.cases[index].image}: ')}")
     if results.probabilities:
         print(*dict.fromkeys(model.record["score_meaning"] for model in results.models))
     counts = f"{len(results.probabilities)} scored, {results.failed} failed"
@@ -69,7 +74,7 @@ def show_search(search: "Search") -> None:
 
 def _measured(row: Mapping[str, Any]) -> str:
     if "long_axis_mm" not in row:
-        return f". {row['message']}" if "slice" in row and row["message"] else ""
+        return f". {row['message']}" if row["message"] else ""
     kind = row["nodule_type"] + ", calcified" * row["calcified"]
     return f"; {kind}, {row['long_axis_mm']} x {row['short_axis_mm']} mm" + f", {row['side']} lung" * bool(row["side"])
 

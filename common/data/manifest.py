@@ -12,13 +12,14 @@ from common.data.json_lists import MIN_DETECTION_SCORE, read_json_table
 from common.data.ratings import RATING_COLUMNS, highest_rating, parse_ratings
 from common.data.task import Task
 from common.errors import InputError, refuse_all
-from common.io.table import Row, Table, as_typed, parse_number, read_table
+from common.io.table import Row, Table, as_typed, column_key, parse_number, read_table
 
 FRAMES = ("lps", "ras", "voxel")
 POINT_COLUMNS = ("coordX", "coordY", "coordZ")
 GROUP_COLUMNS = ("patient_id", "group_id")
 _KNOWN = ["label", *GROUP_COLUMNS, *POINT_COLUMNS, "series_uid", "split", "malignancy_ratings", "diameter_mm"]
 _KNOWN += ["mask", *RATING_COLUMNS.values()]
+_UNGRADABLE = {"ungradable", "ungradeable"}
 _BLANKS = ("", "na", "n/a", "nan", "null", "#n/a")
 
 
@@ -32,6 +33,7 @@ class Case:
         detection_size_mm: the size of the detector's box, if the point is its centre.
         ratings, other_ratings: each reader's, of malignancy, and by name of the rest.
         mask: the file that outlines its nodule.
+        marked_ungradable: its label says that it cannot be graded. It has no `label` then.
     """
 
     line: int
@@ -47,6 +49,12 @@ class Case:
     skipped: bool = False
     mask: Path | None = None
     other_ratings: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    marked_ungradable: bool = False
+
+    def cell(self, column: str) -> str:
+        """Its cell in an optional column, however that is spelt, or "" if it is blank."""
+        cell = next((cell for name, cell in self.cells.items() if column_key(name) == column_key(column)), "")
+        return "" if cell.casefold() in _BLANKS else cell
 
     @property
     def groups(self) -> tuple[str, ...]:
@@ -192,6 +200,8 @@ def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, lab
         problems.append(f"{column}: a spreadsheet has rounded it to {cells[column]}. Restore it, in a text column.")
     if not cells["image"]:
         problems.append("image: it is blank.")
+    is_marked = labelled and task.modality == "eye" and cells.get("label", "").casefold() in _UNGRADABLE
+    is_marked &= not _UNGRADABLE & {name.casefold() for name in task.classes}
     other_ratings = {
         name: parsed(column, partial(parse_ratings, highest=highest_rating(name)))
         for name, column in RATING_COLUMNS.items()
@@ -203,7 +213,8 @@ def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, lab
         image=image,
         point=tuple(parsed(c, number, optional=False) for c in POINT_COLUMNS) if task.needs_point else None,
         frame=frame,
-        label=parsed("label", task.parse_label),
+        label=None if is_marked else parsed("label", task.parse_label),
+        marked_ungradable=is_marked,
         ratings=(parsed("malignancy_ratings", parse_ratings) or ()) if task.modality == "lung" else (),
         diameter_mm=parsed("diameter_mm", number) if task.modality == "lung" else None,
         detection_size_mm=parsed("detection_size_mm", number, optional=False) if is_box else None,

@@ -17,7 +17,7 @@ from common.io.output_folder import without_own_outputs
 from common.io.table import TABLE_SUFFIXES, parse_number
 
 Point = str | Path | Sequence[float]
-_OTHER_PICTURES = frozenset({".bmp", ".gif", ".heic", ".jp2", ".pgm", ".ppm", ".webp"})  # get an error row
+PICTURE_SUFFIXES = IMAGE_SUFFIXES | {".bmp", ".gif", ".heic", ".jp2", ".pgm", ".ppm", ".webp"}  # those get an error
 
 
 def cases_from(
@@ -58,7 +58,7 @@ def _is_image(path: Path) -> bool:
             return not is_document(read_header(path, ["SOPClassUID", "Rows"]))
     except InputError:
         return True  # a damaged file gets an error row
-    return path.suffix.lower() in IMAGE_SUFFIXES | _OTHER_PICTURES
+    return path.suffix.lower() in PICTURE_SUFFIXES
 
 
 def points_from(given: Point, frame: str) -> list[dict[str, Any]]:

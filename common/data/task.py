@@ -84,8 +84,15 @@ class Task:
         return probabilities[..., self.first_positive :].sum(-1)
 
     def decide(self, probabilities: np.ndarray, threshold: float | np.ndarray) -> np.ndarray:
-        """The likeliest grade or, with two classes, whether the score reaches the threshold."""
-        return probabilities.argmax(-1) if self.graded else (self.score(probabilities) >= threshold).astype(int)
+        """Whether the score reaches the threshold or, for grades, the grade nearest the mean on that side of it.
+
+        So a grade never contradicts the decision.
+        """
+        positive = np.asarray(self.score(probabilities) >= threshold)
+        if not self.graded:
+            return positive.astype(int)
+        grade = np.rint(np.nan_to_num(probabilities) @ np.arange(len(self.classes))).astype(int)
+        return np.where(positive, np.maximum(grade, self.first_positive), np.minimum(grade, self.first_positive - 1))
 
     def has_both_classes(self, labels: Iterable[int | None]) -> bool:
         """Whether there is a positive and a negative among these."""
@@ -108,4 +115,5 @@ class Task:
             return list(map(float, range(len(names)))).index(parse_number(text))
         except ValueError:
             choices = ", ".join(f"{i} or {name}" for i, name in enumerate(self.classes))
+            choices += ", or ungradable" * (self.modality == "eye")
             raise ValueError(f"'{text}' is not one of {choices}") from None

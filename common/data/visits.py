@@ -3,21 +3,24 @@
 import datetime
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from common.data.ids import canonical_id, is_rounded
+from common.data.listed_pictures import ListedPicture
 from common.data.manifest import Case, manifest_from_table, read_manifest_table
 from common.data.task import Task
 from common.errors import InputError
-from common.io.dicom_studies import ListedSeries, Study, sort_export
+from common.io.dicom_studies import Contents, ListedSeries, Study, sort_export
 from common.io.files import change_stamp, short_hash
 from common.io.table import TABLE_SUFFIXES
 from common.io.volume_file import VOLUME_SUFFIXES
 
 _DATA_FILES = (".img", ".img.gz")  # named by the header beside them
+_NOBODY = ("unknown", "anonymous", "none", "-", "?")
 _ANY_IMAGE = Task(["routine", "refer"])
 
 
@@ -28,7 +31,8 @@ class Visit:
     Attributes:
         patient: what its patient's other exams share with it, or "" if that is unknown.
         person: hashes of the birth date and the sex, or "" for each that is unknown.
-        series, files: its DICOM series, and its images in other formats.
+        series, files: its DICOM series, and its volumes in other formats.
+        pictures: its 2D images, in an exam that is made of those.
         problem: why it cannot be read at all.
         remark: what else its row must say.
     """
@@ -41,6 +45,7 @@ class Visit:
     person: tuple[str, ...] = ("", "")
     series: Sequence[ListedSeries] = ()
     files: Sequence[Path] = ()
+    pictures: Sequence[ListedPicture] = ()
     problem: str = ""
     remark: str = ""
     name: str = field(default="", compare=False)
@@ -48,25 +53,37 @@ class Visit:
     def stamp(self) -> str:
         """A value that changes whenever one of its files does."""
         paths = [path for own in self.series for path in ([own.archive] if own.archive else own.files())]
+        pictures = [own.path for own in self.pictures if not own.problem]
         try:
-            stamps = [change_stamp(Path(str(path))) for path in (*paths, *self.files)]
+            stamps = [change_stamp(Path(str(path))) for path in (*paths, *self.files, *pictures)]
         except OSError:  # reading it will say why
             stamps = []
-        return short_hash(stamps, self.patient, self.date)
+        return short_hash(stamps, self.patient, self.date, list(map(repr, self.pictures)))
 
 
 def visits_from(source: Path) -> list[Visit]:
     """List the exams, each patient's together and in order of date. Each has a `name` that is safe for a folder."""
+    return listed_visits(source, _from_manifest, _from_export, "no DICOM study and no NIfTI, MetaImage or NRRD file")
+
+
+def listed_visits(
+    source: Path,
+    from_manifest: Callable[[list[Case]], Iterable[Visit]],
+    from_export: Callable[[Path], Iterable[Visit]],
+    nothing: str,
+) -> list[Visit]:
+    """Order and name the exams that one of the two functions finds."""
     if not source.exists():
         raise InputError(f"{source} does not exist. Check the path.")
     if source.is_file() and source.suffix.lower() in (*TABLE_SUFFIXES, ".json"):
-        visits = _from_manifest(source)
+        table = read_manifest_table(source, known=("study_date",))
+        manifest = manifest_from_table(source, table, _ANY_IMAGE, "lps", source.parent)
+        manifest.require("patient_id", purpose="sorting exams by patient")
+        visits = list(from_manifest(manifest.cases))
     else:
-        visits = list(
-            _from_export(source.absolute().parent if source.name.upper() == "DICOMDIR" else source.absolute())
-        )
+        visits = list(from_export(source.absolute().parent if source.name.upper() == "DICOMDIR" else source.absolute()))
     if not visits:
-        raise InputError(f"{source}: holds no DICOM study and no NIfTI, MetaImage or NRRD file. Check the path.")
+        raise InputError(f"{source}: holds {nothing}. Check the path.")
     visits.sort(
         key=lambda visit: (not visit.patient, visit.patient, visit.date or datetime.date.max, str(visit.source))
     )
@@ -80,7 +97,16 @@ def visits_from(source: Path) -> list[Visit]:
 
 def _from_export(path: Path) -> Iterator[Visit]:
     contents = sort_export(path)
-    visits = [_of_study(study) for study in contents.studies]
+    yield from with_damage(contents, [visit_of(study) for study in contents.studies])
+    for file in contents.other_files:
+        if file.name.lower().endswith(VOLUME_SUFFIXES) and (
+            file == path or not file.name.lower().endswith(_DATA_FILES)
+        ):
+            yield Visit(file, files=[file])
+
+
+def with_damage(contents: Contents, visits: list[Visit]) -> Iterator[Visit]:
+    """Tell each exam of the damaged files that can only be its own. Others become an exam that cannot be read."""
     holders: dict[Path, list[int]] = {}
     for index, visit in enumerate(visits if contents.damaged else ()):
         for folder in {series.archive or Path(name) for series in visit.series for name in series.names}:
@@ -92,29 +118,19 @@ def _from_export(path: Path) -> Iterator[Visit]:
         else:
             yield Visit(folder, problem=said)
     yield from visits
-    for file in contents.other_files:
-        if file.name.lower().endswith(VOLUME_SUFFIXES) and (
-            file == path or not file.name.lower().endswith(_DATA_FILES)
-        ):
-            yield Visit(file, files=[file])
 
 
-def _of_study(study: Study) -> Visit:
+def visit_of(study: Study) -> Visit:
     series = list(study.series.values())
     patient = f"{study.patient_id}\\{study.issuer}" if study.patient_id else ""
     source = max(series, key=lambda own: own.images).path
     return Visit(source, study.patient_id, patient, study.uid, study.date, study.person, series)
 
 
-def _from_manifest(path: Path) -> list[Visit]:
+def _from_manifest(cases: list[Case]) -> list[Visit]:
     """Rows of one patient and date are one exam. The manifest's ids and dates are taken before DICOM's."""
-    table = read_manifest_table(path, known=("study_date",))
-    manifest = manifest_from_table(path, table, _ANY_IMAGE, "lps", path.parent)
-    manifest.require("patient_id", purpose="sorting exams by patient")
     visits: dict[object, Visit] = {}
-    rows = {
-        (c.image, *(c.cells.get(n, "") for n in ("patient_id", "study_date", "series_uid"))): c for c in manifest.cases
-    }
+    rows = {(c.image, *(c.cells.get(n, "") for n in ("patient_id", "study_date", "series_uid"))): c for c in cases}
     for case in rows.values():
         for visit in _of_row(case):
             is_placed = visit.patient and (visit.date or visit.study_uid) and not visit.problem
@@ -125,17 +141,28 @@ def _from_manifest(path: Path) -> list[Visit]:
     return list(visits.values())
 
 
+def patient_of(case: Case) -> dict[str, Any]:
+    """A visit's `patient_id` and `patient`, if the row names one."""
+    patient_id = case.cells["patient_id"] * (case.has_patient and case.cells["patient_id"].casefold() not in _NOBODY)
+    return {"patient_id": patient_id, "patient": canonical_id(patient_id)} if patient_id else {}
+
+
+def checked_date(case: Case) -> datetime.date | None:
+    """The row's date. Raises InputError for a row that cannot be used."""
+    if case.problem:
+        raise InputError(case.problem)
+    if is_rounded(patient_id := case.cells["patient_id"]):
+        raise InputError(f"patient_id: a spreadsheet has rounded it to {patient_id}. Restore it, in a text column.")
+    day = parse_date(case.cells.get("study_date", ""))
+    if not case.image.exists():
+        raise InputError(f"{case.image} does not exist. Check the path.")
+    return day
+
+
 def _of_row(case: Case) -> list[Visit]:
-    patient_id, series_uid = case.cells["patient_id"] * case.has_patient, case.cells.get("series_uid", "")
-    own = {"patient_id": patient_id, "patient": canonical_id(patient_id)} if patient_id else {}
+    own, series_uid = patient_of(case), case.cells.get("series_uid", "")
     try:
-        if case.problem:
-            raise InputError(case.problem)
-        if is_rounded(patient_id):
-            raise InputError(f"patient_id: a spreadsheet has rounded it to {patient_id}. Restore it, in a text column.")
-        day = parse_date(case.cells.get("study_date", ""))
-        if not case.image.exists():
-            raise InputError(f"{case.image} does not exist. Check the path.")
+        day = checked_date(case)
         found = list(_from_export(case.image))
         if series_uid:
             found = [replace(v, series=kept) for v in found if (kept := [s for s in v.series if s.uid == series_uid])]
@@ -146,8 +173,8 @@ def _of_row(case: Case) -> list[Visit]:
         if len({visit.patient_id for visit in found if visit.series}) > 1 or (day and len(found) > 1):
             raise InputError(f"{case.image}: holds {len(found)} exams, but the row names one. Give each its own row.")
     except InputError as error:
-        return [Visit(case.image, problem=f"Row {case.line}: {error}", **own)]  # type: ignore[arg-type]
-    return [replace(visit, date=day or visit.date, **own) for visit in found]  # type: ignore[arg-type]
+        return [Visit(case.image, problem=f"Row {case.line}: {error}", **own)]
+    return [replace(visit, date=day or visit.date, **own) for visit in found]
 
 
 def parse_date(text: str) -> datetime.date | None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageFilter, ImageOps
 from pydicom.uid import generate_uid
 from skimage import data
 
@@ -11,10 +11,12 @@ from common import api
 from common.demo.chest import Ball, Pose, whole_chest
 from common.demo.mammogram import synthetic_mammogram
 from common.demo.phantom import SMALL_LPS_MM, SPICULATED_LPS_MM, chest_phantom, dicom_slices, write_slices
+from common.io.table import write_table
 from common.scoring.results import Results
 from common.scoring.worklist import Worklist
 
 _SYNTHETIC = "This sample is synthetic: its result shows that the software runs, and says nothing of its accuracy."
+_CREDIT = "A real photograph of a normal retina, by Mikael Häggström (CC0), from scikit-image."
 _LEFT, _RIGHT, _APEX = (80, 30, -20), (-84, -26, -8), (-66, 20, 44)
 _VISITS = {
     "20240311": ([Ball(_LEFT, 7), Ball(_RIGHT, 6.2)], Pose()),
@@ -31,6 +33,17 @@ def read_demo_export(output: Path) -> Worklist:
     return api.read("lung", output / "samples" / "export", output / "lung", notes=[_SYNTHETIC])
 
 
+def read_demo_eyes(output: Path) -> Worklist:
+    """Write one patient's two photographs under `output`, and read them. The right eye's is out of focus."""
+    (folder := output / "samples" / "eyes").mkdir(parents=True, exist_ok=True)
+    left = Image.fromarray(data.retina())
+    left.save(folder / "L.jpg", quality=95)
+    ImageOps.mirror(left).filter(ImageFilter.GaussianBlur(25)).save(folder / "R.jpg", quality=95)
+    rows = [{"image": f"{side}.jpg", "patient_id": "SAMPLE", "laterality": side} for side in "RL"]
+    write_table(folder / "exam.csv", list(rows[0]), rows)
+    return api.read("eye", folder / "exam.csv", output / "eye", notes=[f"{_CREDIT} The right eye is a blurred copy."])
+
+
 def score_samples(output: Path) -> Iterator[tuple[str, Results]]:
     """Write the other samples under `output`, score each, and give its title and results as it is done."""
     samples = output / "samples"
@@ -41,8 +54,7 @@ def score_samples(output: Path) -> Iterator[tuple[str, Results]]:
         api.predict("dirlean,anisotropic,cnn_elm", scan, output / "nodules", at=points, notes=[_SYNTHETIC]),
     )
     Image.fromarray(data.retina()).save(samples / "retina.png")
-    credit = "A real photograph of a normal retina, by Mikael Häggström (CC0), from scikit-image."
-    yield credit, api.predict("retinopathy", samples / "retina.png", output / "retinopathy", notes=[credit])
+    yield _CREDIT, api.predict("retinopathy", samples / "retina.png", output / "retinopathy", notes=[_CREDIT])
     Image.fromarray(synthetic_mammogram()).save(samples / "synthetic_mammogram.png")
     yield (
         "A synthetic mammogram with a dense mass",

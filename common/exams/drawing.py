@@ -14,9 +14,9 @@ def as_rgb(pixels: np.ndarray) -> np.ndarray:
     return np.ones(3, np.float32) * np.atleast_3d(pixels)
 
 
-def fitted(pixels: np.ndarray) -> np.ndarray:
+def fitted(pixels: np.ndarray, longest_px: int = _PICTURE_PX) -> np.ndarray:
     """Resize a picture to a report's size, keeping its shape."""
-    rows, columns = (max(1, round(n * _PICTURE_PX / max(pixels.shape[:2]))) for n in pixels.shape[:2])
+    rows, columns = (max(1, round(n * longest_px / max(pixels.shape[:2]))) for n in pixels.shape[:2])
     return resize(pixels, rows, columns)
 
 

@@ -71,6 +71,9 @@ class Finding:
     def scored(self, task: Task, probabilities: np.ndarray) -> Self:
         return replace(self, probabilities=probabilities)
 
+    def check_score(self, score: float, threshold: float) -> None:
+        """Raise UngradableError if its image is too poor to bear this score out."""
+
     def cells(self) -> dict[str, Any]:
         """What a table says of it besides its scores."""
         return {}

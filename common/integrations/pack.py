@@ -31,6 +31,12 @@ def _own_files(bundle: Bundle) -> dict[str, bytes]:
     """Only these, so that a run or patient data left in the bundle's folder is never published."""
     read_record(bundle.weights)
     own = [bundle.root / "LICENSE", bundle.weights, bundle.weights.with_suffix(".json")]
+    own += [
+        path
+        for pattern in ("*/model.pt", "*/model.json")
+        for path in bundle.weights.parent.glob(pattern)
+        if path.parent.name in bundle.variants
+    ]
     own += [*files_under(bundle.root / "configs"), *files_under(bundle.root / "docs")]
     return {path.relative_to(bundle.root).as_posix(): path.read_bytes() for path in own}
 

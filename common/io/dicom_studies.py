@@ -85,17 +85,23 @@ class Study:
 
 @dataclass
 class Contents:
-    """What an export holds. `damaged` has, for each folder or archive, why each of some files cannot be read."""
+    """What an export holds.
+
+    Attributes:
+        other_files, other_members: what is not DICOM, on disk, and as a zip archive with the name in it.
+        damaged: for each folder or archive, why each of some files cannot be read.
+    """
 
     studies: list[Study]
     other_files: list[Path]
+    other_members: list[tuple[Path, str]]
     damaged: dict[Path, list[str]]
 
 
 def sort_export(path: Path) -> Contents:
     """Sort a folder at any depth, a zip archive or one file. No damaged file stops it."""
     studies: dict[tuple[str, ...], Study] = {}
-    contents, parsed = Contents([], [], defaultdict(list)), dict[tuple[Any, ...], Any]()
+    contents, parsed = Contents([], [], [], defaultdict(list)), dict[tuple[Any, ...], Any]()
     with quiet_pydicom():
         for file, archive in tqdm(_files(path, contents), desc="Sorting", unit="file", mininterval=1, disable=None):
             try:
@@ -105,8 +111,12 @@ def sort_export(path: Path) -> Contents:
                     _file_under(studies, header, file, archive)
                 elif file.name.lower().endswith(_ARCHIVES + VOLUME_SUFFIXES * bool(archive)):
                     contents.damaged[Path(str(file))].append(f"{file}: may hold exams, but is packed. Unpack it.")
+                elif file.name.lower().endswith((".dcm", ".dicom")):
+                    raise InputError(f"{file}: is empty, or is not DICOM. Export it again.")
                 elif isinstance(file, Path):
                     contents.other_files.append(file)
+                elif archive:
+                    contents.other_members.append((archive, file.at))
             except Exception as error:  # a damaged value or archive can fail anywhere in its parser
                 reason = str(error) if isinstance(error, InputError) else f"{file}: cannot be read ({_why(error)})."
                 contents.damaged[archive or Path(str(file.parent))].append(reason)

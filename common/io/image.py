@@ -2,16 +2,15 @@
 
 import warnings
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image, ImageOps
 from pydicom.dataset import Dataset
 
-from common.errors import InputError
+from common.errors import BlankImageError, InputError
 from common.io.dicom_display import Clipping, present_grey
-from common.io.dicom_file import has_pixels, is_dicom, quiet_pydicom, read_header, read_whole, text_of
+from common.io.dicom_file import File, has_pixels, is_dicom, quiet_pydicom, read_header, read_whole, text_of
 from common.io.dicom_pixels import check_pixel_layout, stored_values
 
 MAX_PIXELS = 150_000_000
@@ -29,7 +28,7 @@ class Picture:
         white: if the pixels were whole numbers, the one that became 1.
     """
 
-    name: Path | str
+    name: File | str
     pixels: np.ndarray
     header: Dataset | None = None
     clipping: Clipping = field(default_factory=Clipping)
@@ -37,7 +36,7 @@ class Picture:
 
     @classmethod
     def from_array(
-        cls, name: Path | str, values: np.ndarray, longest_side: int | None = None, white: float | None = None
+        cls, name: File | str, values: np.ndarray, longest_side: int | None = None, white: float | None = None
     ) -> "Picture":
         """Scale (rows, columns[, channels]) values to 0..1, shrinking them first if they are too long."""
         if values.dtype.kind == "f" and not np.isfinite(values).all():
@@ -48,7 +47,7 @@ class Picture:
             values = cv2.resize(values, size, interpolation=cv2.INTER_AREA)
         pixels = np.atleast_3d(values).astype(np.float32) / white
         if cv2.meanStdDev(pixels)[1].max() < 0.01:
-            raise InputError(f"{name}: the image is blank. Export it again.")
+            raise BlankImageError(name)
         return cls(name, pixels, white=white if values.dtype.kind == "u" else None)
 
     def shrunk(self, longest_side: int | None) -> "Picture":
@@ -69,7 +68,7 @@ class Picture:
         return float(np.ptp(channels, axis=0).mean() / max(channels.max(axis=0).mean(), 1e-6))
 
 
-def read_image(path: Path, longest_side: int | None = None) -> Picture:
+def read_image(path: File, longest_side: int | None = None) -> Picture:
     """Read a JPEG, PNG, TIFF or DICOM file upright, shrunk if it is longer than `longest_side`."""
     if not path.is_file():
         found = "is a folder" if path.is_dir() else "does not exist"
@@ -80,7 +79,7 @@ def read_image(path: Path, longest_side: int | None = None) -> Picture:
     return Picture.from_array(path, _read_raster(path, longest_side), longest_side)
 
 
-def _check_size(path: Path, columns: int, rows: int, frames: int) -> None:
+def _check_size(path: File, columns: int, rows: int, frames: int) -> None:
     if columns * rows > MAX_PIXELS:
         raise InputError(f"{path}: {columns}x{rows} pixels is above the limit of {MAX_PIXELS:,}. Shrink the image.")
     if frames > 1:
@@ -95,9 +94,13 @@ def _white_level(pixels: np.ndarray) -> float:
     return float(2 ** max(8, int(top).bit_length()) - 1)
 
 
-def _read_raster(path: Path, longest_side: int | None) -> np.ndarray:
+def _read_raster(path: File, longest_side: int | None) -> np.ndarray:
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=["JPEG", "PNG", "TIFF"]) as image:
+        with (
+            warnings.catch_warnings(action="ignore"),
+            path.open("rb") as file,
+            Image.open(file, formats=["JPEG", "PNG", "TIFF"]) as image,
+        ):
             _check_size(path, *image.size, getattr(image, "n_frames", 1) if image.format == "TIFF" else 1)
             shrink = longest_side / max(image.size) if longest_side else 1
             image.draft(None, (max(1, int(image.width * shrink)), max(1, int(image.height * shrink))))
@@ -117,9 +120,9 @@ def _read_raster(path: Path, longest_side: int | None) -> np.ndarray:
     return pixels
 
 
-def _read_deep_colour(path: Path) -> np.ndarray:
+def _read_deep_colour(path: File) -> np.ndarray:
     """Pillow keeps only the high byte of 16-bit colour."""
-    bgr = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
+    bgr = cv2.imdecode(np.frombuffer(path.read_bytes(), np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_COLOR)
     if bgr is None:
         raise OSError("OpenCV cannot decode the file")
     return cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB)
@@ -135,7 +138,7 @@ def _to_array(image: Image.Image) -> np.ndarray:
     return np.asarray(image if image.mode == "L" else image.convert("RGB"))
 
 
-def _read_dicom(path: Path, longest_side: int | None) -> Picture:
+def _read_dicom(path: File, longest_side: int | None) -> Picture:
     header = read_header(path)
     if not has_pixels(header) or not header.get("Rows") or not header.get("Columns"):
         raise InputError(
@@ -149,6 +152,6 @@ def _read_dicom(path: Path, longest_side: int | None) -> Picture:
     if stored.ndim == 3:
         return replace(Picture.from_array(path, stored, longest_side), header=dataset)
     if stored.min() == stored.max():
-        raise InputError(f"{path}: the image is blank. Export it again.")
+        raise BlankImageError(path)
     shown, clipping = present_grey(path, dataset, stored)
     return replace(Picture.from_array(path, shown, longest_side, 1.0), header=dataset, clipping=clipping)

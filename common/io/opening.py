@@ -7,6 +7,7 @@ import numpy as np
 import SimpleITK as sitk
 
 from common.errors import InputError
+from common.io.dicom_file import File
 from common.io.image import Picture, read_image
 from common.io.scan import open_scan
 from common.io.volume import Volume
@@ -53,8 +54,8 @@ def as_picture(image: Any, longest_side: int | None = None) -> Picture:
     """
     if isinstance(image, Picture):
         return image.shrunk(longest_side)
-    if isinstance(image, str | Path):
-        return read_image(Path(image), longest_side)
+    if isinstance(image, str | File):
+        return read_image(Path(image) if isinstance(image, str) else image, longest_side)
     name = _name(image)
     values = (sitk.GetArrayFromImage(image) if isinstance(image, sitk.Image) else _array(image)).squeeze()
     if values.ndim == 3 and values.shape[0] in (3, 4) and values.shape[2] not in (3, 4):

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import log_softmax
+from scipy.stats import binom
 
 
 def fit_calibration(
@@ -43,14 +44,18 @@ def positives_needed(sensitivity: float) -> int:
     return math.ceil(round(sensitivity / (1 - sensitivity), 6))
 
 
-def threshold_for(sensitivity: float, positive: np.ndarray, score: np.ndarray) -> float:
-    """The threshold that catches at least this share of new positive cases, on average.
+def threshold_for(
+    sensitivity: float, positive: np.ndarray, score: np.ndarray, confidence: float | None = None
+) -> float:
+    """The threshold that catches at least this share of new positive cases, on average or with this `confidence`.
 
     A new positive falls below the k-th lowest of n with probability k / (n + 1). Catching just that share of the n
     themselves would fall short. The threshold sits halfway down to the next score, clear of rounding.
     """
     rank = math.floor(round((positive.sum() + 1) * (1 - sensitivity), 6))
-    lowest_caught = np.sort(score[positive])[rank - 1]
+    if confidence:
+        rank = min(rank, int(binom.ppf(1 - confidence, positive.sum(), 1 - sensitivity)))
+    lowest_caught = np.sort(score[positive])[max(rank, 1) - 1]
     return float(lowest_caught + score[score < lowest_caught - 1e-5].max(initial=0)) / 2
 
 

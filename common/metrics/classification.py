@@ -13,6 +13,10 @@ def _ratio(numerator: float, denominator: float) -> float:
     return float(numerator / denominator) if denominator else float("nan")
 
 
+def share(hits: np.ndarray) -> float:
+    return _ratio(hits.sum(), len(hits))
+
+
 def auc(positive: np.ndarray, score: np.ndarray) -> float:
     count = int(positive.sum())
     return _ratio(rankdata(score)[positive].sum() - count * (count + 1) / 2, count * (len(score) - count))

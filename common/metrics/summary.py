@@ -1,6 +1,8 @@
 """Everything that metrics.json holds about one set of predictions."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,8 @@ import numpy as np
 from common.data.manifest import Case
 from common.data.splits import link
 from common.data.task import Task
+from common.data.visits import parse_date
+from common.errors import InputError
 from common.metrics.bootstrap import Estimate, total_size, with_intervals
 from common.metrics.classification import auc, binary_metrics, calibration_gaps, confusion, grade_metrics
 
@@ -15,6 +19,18 @@ from common.metrics.classification import auc, binary_metrics, calibration_gaps,
 def patients_of(cases: Sequence[Case]) -> list[list[int]]:
     """Each patient's indices. A case without a patient id counts as its image's patient."""
     return link((*case.group_keys, str(case.image)) for case in cases)
+
+
+def exams_of(cases: Sequence[Case]) -> list[list[int]]:
+    """The indices of each patient's cases of one `study_date`."""
+    exams = defaultdict(list)
+    for patient, members in enumerate(patients_of(cases)):
+        for index in members:
+            day: object = cases[index].cell("study_date")
+            with suppress(InputError):
+                day = parse_date(str(day))
+            exams[patient, day].append(index)
+    return list(exams.values())
 
 
 def task_metrics(

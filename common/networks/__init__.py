@@ -1,4 +1,4 @@
-"""The five papers' networks, and those that find and outline nodules. They need only torch and MONAI."""
+"""The five papers' networks, and those that help them. They need only torch and MONAI."""
 
 from common.networks.anisotropic import AnisotropicNet
 from common.networks.attention_memory_net import AttentionMemoryNet, AttentionMemoryResNet
@@ -7,6 +7,7 @@ from common.networks.cnn_elm import CnnElm, LeNetTrunk, OutlinedTrunk
 from common.networks.detector_net import DetectorNet
 from common.networks.dirlean import Dirlean
 from common.networks.fusion_resnet import FusionResNet
+from common.networks.judge_net import JudgeNet
 from common.networks.outline_net import OutlineNet
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "DetectorNet",
     "Dirlean",
     "FusionResNet",
+    "JudgeNet",
     "LeNetTrunk",
     "OutlineNet",
     "OutlinedTrunk",

@@ -33,6 +33,7 @@ class FusionResNet(nn.Module):
         deep_stem: three 3x3 convolutions in place of the 7x7.
         attention: "cbam", "se", "eca", "nam" or "none"; before the max pool and before the classifier.
         scales: S, the number of parts in cross-layer fusion. 1 keeps the plain 3x3 convolution.
+        pool_power: features are pooled by their mean to this power. Above 1, a few small lesions count for more.
 
     Example:
         >>> FusionResNet()(torch.rand(2, 3, 64, 64)).shape
@@ -41,8 +42,18 @@ class FusionResNet(nn.Module):
 
     STRIDED = True
 
-    def __init__(self, num_classes: int = 5, deep_stem: bool = True, attention: str = "cbam", scales: int = 4) -> None:
+    def __init__(
+        self,
+        num_classes: int = 5,
+        deep_stem: bool = True,
+        attention: str = "cbam",
+        scales: int = 4,
+        pool_power: float = 1,
+    ) -> None:
         super().__init__()
+        if pool_power < 1:
+            raise ValueError(f"pool_power must be 1 or more, got {pool_power}")
+        self.pool_power = float(pool_power)
         attend = look_up_option(attention, ATTENTION)
         resnet: Any = imagenet_resnet(50)
         stem = OrderedDict(
@@ -66,7 +77,10 @@ class FusionResNet(nn.Module):
 
     def embed(self, x: Tensor) -> Tensor:
         """The (N, 2048) features that the head reads."""
-        return self.attention(self.trunk(x.contiguous(memory_format=torch.channels_last))).mean((2, 3))
+        features = self.attention(self.trunk(x.contiguous(memory_format=torch.channels_last)))
+        if self.pool_power == 1:
+            return features.mean((2, 3))
+        return (features.float().pow(self.pool_power).mean((2, 3)) + 1e-9).pow(1 / self.pool_power)
 
     def blocks(self) -> list[nn.Module]:
         """The stem and the 16 bottlenecks. Their outputs have the same shapes whatever the switches."""

@@ -86,6 +86,7 @@ def _findings(task: Task, models: Sequence[ModelInfo], probabilities: np.ndarray
             *dict.fromkeys(model.record["score_meaning"] for model in models),
             *(f"{model.name} weights {model.record['weights_hash']}" for model in models),
             *{f"outlines by weights {model.outliner}" for model in models if model.outliner},
+            *{f"gradability by weights {model.judge}" for model in models if model.judge},
         ],
     )
     finding = _own(

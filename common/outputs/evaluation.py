@@ -5,32 +5,78 @@ from typing import Any
 
 import numpy as np
 
-from common.metrics.summary import summarise
+from common.exams.eye.figures import by_eye_and_patient
+from common.metrics.bootstrap import Estimate, with_intervals
+from common.metrics.classification import share
+from common.metrics.summary import patients_of, summarise
 from common.outputs.outcomes import Outcomes
 from common.outputs.plots import calibration_plot, confusion_plot, roc_plot
 from common.outputs.predictions import joint_threshold
 
 
+def summary_of(outcomes: Outcomes) -> dict[str, Any] | None:
+    """The metrics of the labelled cases that were scored, and their share. None if no labelled case has an answer."""
+    task, cases, threshold = outcomes.task, outcomes.cases, joint_threshold(outcomes.models)
+    means = {index: each.mean(0) for index, each in outcomes.probabilities.items()}
+    answered = sorted(means.keys() | outcomes.ungradable.keys())
+    labelled, marked = (
+        [i for i in answered if cases[i].label is not None],
+        [i for i in answered if cases[i].marked_ungradable],
+    )
+    if not labelled and not marked:
+        return None
+    summary: dict[str, Any] = {
+        "cases": 0,
+        "patients": 0,
+        "threshold": round(threshold, 6),
+        "metrics": {},
+        "baselines": {},
+    }
+    if scored := [index for index in labelled if index in means]:
+        summary = summarise(task, [cases[i] for i in scored], np.array([means[i] for i in scored]), threshold)
+        counts = np.array(summary["confusion"])
+        never = [
+            name
+            for name, own, called in zip(task.labels, counts.sum(1), counts.sum(0), strict=True)
+            if own and not called
+        ]
+        summary |= {"never_predicted": never} if task.graded else {}
+
+    def share_in(chosen: Collection[int], indices: list[int]) -> Estimate:
+        hits = np.array([index in chosen for index in indices])
+        return with_intervals(lambda at: {"": share(hits[at])}, patients_of([cases[i] for i in indices]))[""]
+
+    if labelled:
+        summary["share_graded"] = share_in(means, labelled)
+    if marked:
+        summary["labelled_ungradable"] = {"cases": len(marked), "share_declined": share_in(outcomes.ungradable, marked)}
+    if task.modality == "eye":
+        summary |= by_eye_and_patient(task, cases, means, set(range(len(cases))).difference(answered), threshold)
+    return summary
+
+
 def measure(outcomes: Outcomes, seen: Collection[int]) -> tuple[dict[str, Any] | None, dict[str, bytes]]:
-    """Return the content of metrics.json and the plots, or None and none if no scored case has a label.
+    """Return the content of metrics.json and the plots, or None and none if no labelled case has an answer.
 
     Args:
         seen: the cases that the weights have seen.
     """
-    task, models = outcomes.task, outcomes.models
-    indices = [index for index in sorted(outcomes.probabilities) if outcomes.cases[index].label is not None]
-    if not indices:
+    if not (summary := summary_of(outcomes)):
         return None, {}
-    cases, threshold = [outcomes.cases[index] for index in indices], joint_threshold(models)
-    each = np.array([outcomes.probabilities[index] for index in indices])
-    summary = summarise(task, cases, each.mean(1), threshold) | {
+    task, models, scored = outcomes.task, outcomes.models, sorted(outcomes.probabilities)
+    indices = [index for index in scored if outcomes.cases[index].label is not None]
+    summary |= {
         "failed": outcomes.failed,
         "ungradable": len(outcomes.ungradable),
-        "unlabelled": len(outcomes.probabilities) - len(indices),
+        "unlabelled": sum(not outcomes.cases[index].marked_ungradable for index in scored) - len(indices),
         "seen_by_weights": len(set(seen).intersection(indices)),
         "weights": {model.name: model.record["weights_hash"] for model in models},
     }
+    if not indices:
+        return summary, {}
 
+    cases, threshold = [outcomes.cases[index] for index in indices], joint_threshold(models)
+    each = np.array([outcomes.probabilities[index] for index in indices])
     positive = np.array([case.label for case in cases]) >= task.first_positive
     score = task.score(each.mean(1))
     curves = {"mean" if len(models) > 1 else models[0].name: score}

@@ -1,4 +1,4 @@
-"""One lung exam's files: its page, its point list and its label map."""
+"""One lung exam's files: its page, its point list and its label map; and how lung exams stand in a worklist."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -9,16 +9,32 @@ from common.data.manifest import POINT_COLUMNS
 from common.data.markups import markups_of
 from common.exams.drawing import jpeg_uri
 from common.exams.lung import overview, pictures
-from common.exams.lung.decision import MEANING, NOT_ASSESSED
-from common.exams.lung.result import Entry, LungResult
+from common.exams.lung.decision import CATEGORIES, MEANING, NOT_ASSESSED
+from common.exams.lung.result import EXAM_COLUMNS, FINDING_COLUMNS, PLACE_COLUMNS, Entry, LungResult
 from common.io.files import write_json
 from common.io.output_folder import OutputFolder
 from common.io.volume import Volume
 from common.io.volume_output import write_labels
-from common.outputs.report import render
+from common.outputs.worklist import Layout, write_exam_page
 from common.transforms.lung.reading import around
 
-PAGE, POINTS, LABELS = "index.html", "nodules.mrk.json", "labels.nii.gz"
+POINTS, LABELS = "nodules.mrk.json", "labels.nii.gz"
+
+
+def lung_layout(score_columns: Sequence[str]) -> Layout:
+    def urgency(exam: Mapping[str, Any]) -> tuple[float, ...]:
+        is_unmeasured = exam["decision"] == "refer" and exam["lung_rads"] == "0"
+        return (-CATEGORIES.index("4A" if is_unmeasured else exam["lung_rads"]),)
+
+    return Layout(
+        "lung_worklist.html.j2",
+        "Lung screening worklist",
+        EXAM_COLUMNS,
+        [*PLACE_COLUMNS, *score_columns, *FINDING_COLUMNS],
+        urgency,
+        files={"points": POINTS, "labels": LABELS},
+        content={"not_assessed": NOT_ASSESSED},
+    )
 
 
 def write_exam(
@@ -40,10 +56,10 @@ def write_exam(
             write_labels(path, label_map(result), result.choice.scan.index_to_lps)
     cards = [_card(result, entry, row) for entry, row in zip(entries, findings, strict=True)] if result else []
     marks = [(entry.found.point_lps_mm, entry.found.long_mm, entry.is_referred) for entry in entries]
-    page = render(
+    return files | write_exam_page(
+        folder,
         "lung_exam.html.j2",
-        title=f"Patient {exam['patient_id'] or 'unknown'}, {exam['study_date'] or 'no date'}",
-        exam=exam,
+        exam,
         cards=cards,
         overview=result and jpeg_uri(overview.coronal_overview(result.choice.chest, marks)),
         earlier=result and result.earlier,
@@ -53,14 +69,10 @@ def write_exam(
         not_assessed=NOT_ASSESSED,
         **content,
     )
-    files["page"] = f"{own}/{PAGE}"
-    with folder.writing(files["page"]) as path:
-        path.write_text(page, "utf-8")
-    return files
 
 
 def _point(row: Mapping[str, Any]) -> tuple[list[float], str, str]:
-    described = f"Lung-RADS {row['lung_rads']}: {row['words']}"
+    described = f"Lung-RADS {row['lung_rads']}: {row['_words']}"
     return [row[name] for name in POINT_COLUMNS], str(row["nodule"]), described
 
 
@@ -83,7 +95,7 @@ def _card(result: LungResult, entry: Entry, row: Mapping[str, Any]) -> dict[str,
     if then is None and compared.place_lps_mm is not None and result.earlier_scan:
         then = _place(result.earlier_scan, compared.place_lps_mm, long_mm)
     drawn = {"now": jpeg_uri(now), "then": None if then is None else jpeg_uri(then)}
-    return drawn | {"row": row, "words": row["words"], "is_referred": entry.is_referred}
+    return drawn | {"row": row, "words": row["_words"], "is_referred": entry.is_referred}
 
 
 def _place(scan: Volume, point_lps_mm: np.ndarray, long_mm: float) -> np.ndarray:

@@ -8,7 +8,9 @@ import numpy as np
 
 from common.data.manifest import Case, Manifest
 from common.data.task import Task
+from common.exams.eye.decision import is_graded
 from common.outputs.predictions import result_cells
+from common.transforms.eye.judge import Verdict
 from common.weights.record import ModelInfo
 
 _INSISTED = "The point lies in no nodule that was found. It was scored as you insisted, so the score may mean nothing."
@@ -41,6 +43,21 @@ class Outcomes:
         self.files: dict[int, dict[str, str]] = {}
         self.summary: dict[str, Any] | None = None
 
+    @classmethod
+    def of(
+        cls, manifest: Manifest, task: Task, model: ModelInfo, probabilities: np.ndarray, verdicts: Sequence[Verdict]
+    ) -> "Outcomes":
+        """From one model's (cases, classes) probabilities, which a poor photograph keeps only if disease shows."""
+        outcomes = cls(manifest, task, [model])
+        for index, (own, verdict) in enumerate(zip(probabilities.astype(float), verdicts, strict=True)):
+            if not is_graded(verdict, float(task.score(own)), model.threshold):
+                outcomes.ungradable[index] = str(verdict.refusal(manifest.cases[index].image))
+                continue
+            outcomes.probabilities[index] = own[None]
+            if verdict.reason:
+                outcomes.described[index] = {"message": verdict.proviso}
+        return outcomes
+
     @property
     def cases(self) -> list[Case]:
         return self.manifest.cases
@@ -64,5 +81,5 @@ class Outcomes:
             return {"status": "error", "message": self.messages[index]}
         cells = self.described.get(index, {}) | result_cells(self.task, self.models, self.probabilities[index])
         insisted = "slice" in cells and "long_axis_mm" not in cells and self.task.score_column != "p_nodule"
-        message = self.messages.get(index, _INSISTED if insisted else "")
-        return {"status": "ok", "message": message, **cells, **self.files.get(index, {})}
+        message = self.messages.get(index, _INSISTED if insisted else cells.get("message", ""))
+        return {"status": "ok", **cells, "message": message, **self.files.get(index, {})}

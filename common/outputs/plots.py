@@ -73,7 +73,7 @@ def calibration_plot(positive: np.ndarray, scores: Mapping[str, np.ndarray]) -> 
     axes = _axes("Calibration (dot area: cases)", "Mean score", "Share of positives", len(scores))
     axes.plot([0, 1], [0, 1], ":", color="grey")
     for name, score in scores.items():
-        counts, expected, observed = reliability(positive, score)
+        counts, expected, observed = reliability(positive[np.isfinite(score)], score[np.isfinite(score)])
         axes.plot(expected, observed, label=name)
         axes.scatter(expected, observed, 10 + 500 * counts / counts.sum())
     if len(scores) > 1:

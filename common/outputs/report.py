@@ -67,8 +67,47 @@ def _templates() -> Environment:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
     )
-    environment.filters |= {"estimate": format_estimate, "title_of": title_of, "png": _data_uri}
+    environment.filters |= {
+        "estimate": format_estimate,
+        "title_of": title_of,
+        "png": _data_uri,
+        "patient": patient_name,
+    }
+    environment.globals |= {"tables_of": tables_of, "remarks_on": remarks_on}
     return environment
+
+
+def tables_of(summary: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """A summary's metrics by patient and by eye, if it has them, under their headings."""
+    tables = {}
+    if own := summary.get("by_patient"):
+        tables[f"By patient ({own['exams']} exams, {own['referable']} referable)"] = own["metrics"]
+    if own := summary.get("by_eye"):
+        tables[f"By eye ({own['eyes']} eyes)"] = own["metrics"]
+    return tables
+
+
+def remarks_on(summary: Mapping[str, Any]) -> list[str]:
+    """What must be read together with a summary's metrics."""
+    remarks = []
+    if (graded := summary.get("share_graded")) and (graded["value"] < 1 or "by_eye" in summary):
+        remarks.append(
+            f"Share of labelled cases that were graded: {format_estimate(graded)}. Metrics by case rest on those."
+        )
+    if marked := summary.get("labelled_ungradable"):
+        declined = format_estimate(marked["share_declined"])
+        remarks.append(f"Share of the {marked['cases']} cases labelled ungradable that were declined: {declined}.")
+    if unseen := summary.get("ungradable_eyes"):
+        remarks.append("Of {eyes} eyes labelled ungradable, {cleared} were cleared.".format(**unseen))
+    for grade in summary.get("never_predicted", ()):
+        remarks.append(f"Grade {grade} is among the labels, but is never predicted. Do not rely on the weights for it.")
+    return remarks
+
+
+def patient_name(exam: Mapping[str, Any]) -> str:
+    """What a list calls an exam's patient. An image file without one goes by its own name."""
+    source = Path(exam["source"])
+    return str(exam["patient_id"] or (source.name if source.suffix and not exam["study_uid"] else exam["exam"]))
 
 
 def format_estimate(estimate: Mapping[str, float | None]) -> str:

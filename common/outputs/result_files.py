@@ -79,6 +79,7 @@ def _cards(outcomes: Outcomes, pictures: Pictures, worst_first: bool) -> list[di
             "line": cases[index].line,
             "name": cases[index].name,
             "label": cases[index].label,
+            "marked_ungradable": cases[index].marked_ungradable,
             "result": outcomes.row(index),
             "picture": drawn[index],
         }

@@ -7,12 +7,14 @@ from typing import Any
 from ignite.engine import Engine, Events
 from torch.utils.data import IterableDataset
 
+from common.errors import UngradableError
 from common.exams.lung.reading import held_out_request
 from common.networks.classifier import Classifier
 from common.scoring.cases import attempt_each, full_precision, problem_from
 from common.scoring.model import Model
 from common.scoring.prepared import Prepared, prepare
 from common.scoring.results import Results
+from common.transforms.eye.reading import judges_of
 from common.transforms.pipeline import Pipeline
 from common.weights.recipe import Recipe
 
@@ -29,6 +31,7 @@ class PendingCases(IterableDataset):
         self.pipelines = [Pipeline.of(own) for own in (transform if isinstance(transform, list) else [transform])]
         for model, pipeline in zip(results.models, self.pipelines, strict=True):
             Recipe(model.name, model.record["recipe"]).check_pipeline(results.task, pipeline)
+        results.judges = judges_of(*self.pipelines)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         results = self.results
@@ -41,7 +44,8 @@ class PendingCases(IterableDataset):
         results, case = self.results, self.results.cases[index]
         held_out = results.evaluate and not results.allow_seen and case.label is not None
         request = held_out_request(case, *self.pipelines) if held_out else case.request()
-        prepared = prepare(results.task, self.pipelines, ({"placement": "insist"} if results.insist else {}) | request)
+        options = {"keep_poor": True} | ({"placement": "insist"} if results.insist else {})
+        prepared = prepare(results.task, self.pipelines, options | request)
         return {"image": prepared.inputs[0], "index": index, "prepared": prepared}
 
 
@@ -62,10 +66,12 @@ class RecordResults:
         results, index = self.results, batch["index"]
         prepared: Prepared = batch["prepared"]
         try:
-            finding = prepared.scored(results.task, outputs)
+            finding = prepared.scored(results.task, outputs, results.models)
             if results.explain:
                 finding = replace(finding, heat=prepared.heat(results.task, networks))
             results.record(index, finding)
+        except UngradableError as error:
+            results.decline(index, str(error))
         except Exception as error:
             results.fail(index, problem_from(error, results.cases[index]))
 

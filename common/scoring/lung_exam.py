@@ -1,17 +1,19 @@
 """Reading one lung exam: choose the series, search it, measure and score each nodule, compare, and decide."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
 from common.data.manifest import POINT_COLUMNS
-from common.data.visits import Visit
+from common.data.visits import Visit, visits_from
 from common.errors import InputError, plain_errors
 from common.exams import Nodule
 from common.exams.lung.bulges import pleural_bulges
 from common.exams.lung.comparison import Comparison, Earlier, Reported
+from common.exams.lung.decision import FOLLOW_UP
 from common.exams.lung.detector import Detection
 from common.exams.lung.found import MOST_FINDINGS, Found, examine, with_found
 from common.exams.lung.growth import Size
@@ -19,30 +21,40 @@ from common.exams.lung.reading import LARGEST_MM
 from common.exams.lung.registration import register
 from common.exams.lung.result import Entry, LungResult, graded
 from common.exams.lung.series import Choice, choose_series
+from common.io.output_folder import OutputFolder
 from common.io.volume import Volume
-from common.outputs.predictions import joint_threshold, result_cells
+from common.outputs.lung_exam import lung_layout, write_exam
+from common.outputs.predictions import joint_threshold, result_cells, result_columns
 from common.scoring.cases import full_precision
 from common.scoring.detector import Detector
 from common.scoring.model import Model
 from common.scoring.prepared import prepare
+from common.scoring.worklist import Past
 from common.transforms.chest.quality import image_limits
-
-Past = Sequence[tuple[Visit, dict[str, Any]]]  # a patient's exams so far, each with what the journal holds of it
 
 
 @dataclass
 class LungReader:
     """The detector, and the classifiers with their outliner."""
 
+    UNREAD: ClassVar[Mapping[str, Any]] = {"lung_rads": "0", "follow_up": FOLLOW_UP["0"]}
+
     detector: Detector
     models: Sequence[Model]
 
     def __post_init__(self) -> None:
-        self.infos, self.task = [model.info for model in self.models], self.models[0].task
-        for info in self.infos:
+        self.classifiers, self.task = [model.info for model in self.models], self.models[0].task
+        for info in self.classifiers:
             if not info.outliner:
                 raise InputError(f"These {info.name} weights do not call on the outliner, which `read` needs.")
+        self.infos, self._scores = [self.detector.info, *self.classifiers], (self.task.score_column, "disagree")
+        self.layout = lung_layout(
+            [n for n in result_columns(self.task, self.classifiers) if n.startswith(self._scores)]
+        )
         self._last: tuple[Visit, Choice] | None = None
+
+    def visits(self, source: Path) -> list[Visit]:
+        return visits_from(source)
 
     def read(self, visit: Visit, past: Past = ()) -> LungResult:
         """Raises InputError, or UngradableError, if no series of the exam can be searched."""
@@ -70,15 +82,27 @@ class LungReader:
                     )
                     result.remarks.append(f"The comparison with the exam of {before[0].date} failed: {why}.")
         result.entries = graded([self._entry(*own) for own in compared])
+        result.remarks += [visit.remark] * bool(visit.remark)
         self._last = visit, choice
         return result
+
+    def write(
+        self,
+        output: OutputFolder,
+        exam: Mapping[str, Any],
+        findings: Sequence[Mapping[str, Any]],
+        result: LungResult | None,
+        notes: Sequence[str],
+    ) -> dict[str, str]:
+        scale = {"score_column": self.task.score_column, "threshold": joint_threshold(self.classifiers)}
+        return write_exam(output, exam, findings, result, notes=notes, **scale)
 
     def nodule_at(self, scan: Volume, point_lps_mm: np.ndarray) -> Nodule:
         """Outline and score, exactly as `predict` does. Raises NoNoduleError, or another InputError."""
         with plain_errors():
             request = {"image": replace(scan, name="The scan"), "point": point_lps_mm.round(2).tolist()}
             prepared = prepare(self.task, [model.pipeline for model in self.models], request)
-            nodule = prepared.scored(self.task, map(Model.infer, self.models, prepared.inputs))
+            nodule = prepared.scored(self.task, map(Model.infer, self.models, prepared.inputs), self.classifiers)
         assert isinstance(nodule, Nodule)
         return nodule
 
@@ -86,9 +110,9 @@ class LungReader:
         if not found.nodule:
             return Entry(found, comparison)
         assert found.nodule.probabilities is not None
-        scores = result_cells(self.task, self.infos, found.nodule.probabilities)
-        scores = {name: cell for name, cell in scores.items() if name.startswith((self.task.score_column, "disagree"))}
-        return Entry(found, comparison, scores, scores[self.task.score_column] >= joint_threshold(self.infos))
+        scores = result_cells(self.task, self.classifiers, found.nodule.probabilities)
+        scores = {name: cell for name, cell in scores.items() if name.startswith(self._scores)}
+        return Entry(found, comparison, scores, scores[self.task.score_column] >= joint_threshold(self.classifiers))
 
     def _compared(
         self,
@@ -132,12 +156,12 @@ def _exam_before(visit: Visit, past: Past, remarks: list[str]) -> tuple[Visit, d
         remarks.append("Not compared with this patient's other chest CT: the dates do not say which came first.")
     elif not earlier and any(record["exam"]["status"] == "error" for _, record in past):
         remarks.append("Not compared with this patient's other exam, which cannot be read.")
-    return max(reversed(earlier), key=lambda own: own[1]["is_complete"], default=None)
+    return max(reversed(earlier), key=lambda own: own[1]["exam"]["_is_complete"], default=None)
 
 
 def _reported(row: dict[str, Any]) -> Reported:
     point = np.array([row[name] for name in POINT_COLUMNS])
     long_mm = min(row.get("long_axis_mm") or row["rough_diameter_mm"], LARGEST_MM)
     return Reported(
-        row["nodule"], row["words"], point, long_mm, row["lung_rads"], row["first"] and Size(**row["first"])
+        row["nodule"], row["_words"], point, long_mm, row["lung_rads"], row["_first"] and Size(**row["_first"])
     )

@@ -81,9 +81,9 @@ class Model:
             ('SYNTHETIC', (1, 2))
         """
         with plain_errors(), full_precision():
-            options = {"index_to_lps": index_to_lps} | ({"placement": "insist"} if insist else {})
+            options = {"index_to_lps": index_to_lps, "keep_poor": True} | ({"placement": "insist"} if insist else {})
             prepared = self.prepare(self._request(image, at, frame, series_uid) | options)
-            finding = prepared.scored(self.task, [self.infer(prepared.inputs[0])])
+            finding = prepared.scored(self.task, [self.infer(prepared.inputs[0])], [self.info])
             return replace(finding, heat=prepared.heat(self.task, [self.network])) if explain else finding
 
     def prepare(self, request: Mapping[str, Any]) -> Prepared:

@@ -11,9 +11,11 @@ from common.data.task import Task
 from common.errors import InputError
 from common.exams import Finding, finding_from
 from common.networks.classifier import Classifier
+from common.outputs.predictions import joint_threshold
 from common.scoring.grad_cam import grad_cam
 from common.transforms.lung.grids import offset_to_lps
 from common.transforms.pipeline import Data, Pipeline
+from common.weights.record import ModelInfo
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,11 @@ class Prepared:
     inputs: list[torch.Tensor]
     grids: list[np.ndarray | None]
 
-    def scored(self, task: Task, outputs: Iterable[Any]) -> Finding:
-        """Return the finding with each network's `pred`, which postprocessing must have left as probabilities."""
+    def scored(self, task: Task, outputs: Iterable[Any], models: Sequence[ModelInfo]) -> Finding:
+        """Return the finding with each network's `pred`, which postprocessing must have left as probabilities.
+
+        Raises UngradableError for a poor image in which no disease shows.
+        """
         probabilities = np.array([torch.as_tensor(pred).detach().cpu().flatten().tolist() for pred in outputs], float)
         if not np.isfinite(probabilities).all():
             raise InputError("The network's output is not a number. The weights may be damaged.")
@@ -39,6 +44,7 @@ class Prepared:
                 f"The config's postprocessing gave {probabilities[0][:9].round(3).tolist()}; expected a probability "
                 f"for each of {len(task.classes)} classes. End it with a softmax."
             )
+        self.finding.check_score(float(task.score(probabilities.mean(0))), joint_threshold(models))
         return self.finding.scored(task, probabilities)
 
     def heat(self, task: Task, networks: Sequence[Classifier]) -> np.ndarray:
@@ -53,8 +59,12 @@ class Prepared:
 
 
 def prepare(task: Task, pipelines: Sequence[Pipeline], request: Mapping[str, Any]) -> Prepared:
-    """Run each pipeline on one case. Those that read alike share a reading, and one that outlines gives the finding."""
+    """Run each pipeline on one case. Those that read alike share a reading, and one that outlines gives the finding.
+
+    A poor photograph is refused, unless the request says `keep_poor`. That leaves it to `Prepared.scored`.
+    """
     read: dict[str, Data] = {}
+    request = {**request, "keep_poor": task.modality == "eye" and request.get("keep_poor")}
     for pipeline in pipelines:
         if pipeline.reading_key not in read:
             read[pipeline.reading_key] = pipeline.read(request)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,18 +10,23 @@ import numpy as np
 import torch
 
 from common import __version__
+from common.data.listed_pictures import check_sides
 from common.data.manifest import Case, Manifest
 from common.data.task import Task
 from common.errors import InputError, refuse_all
+from common.exams import Eye
+from common.exams.eye.figures import HIGHEST_THRESHOLD, SENSITIVITY, patient_scores
 from common.exams.lung.reading import held_out_request
 from common.io.output_folder import OutputFolder
 from common.metrics.calibration import balanced_threshold, fit_calibration, positives_needed, threshold_for
-from common.metrics.summary import summarise
+from common.outputs.evaluation import summary_of
+from common.outputs.outcomes import Outcomes
 from common.outputs.plots import calibration_plot, confusion_plot, roc_plot
-from common.outputs.report import Report, format_estimate, title_of
+from common.outputs.report import Report, format_estimate, remarks_on, title_of
 from common.scoring.cases import full_precision, visit_all
 from common.scoring.leaks import SAME_IDS
 from common.scoring.model import Model
+from common.transforms.eye.judge import Verdict
 from common.weights.record import WEIGHTS_FILES, ModelInfo, as_parent, own_command, saving_weights
 from common.weights.seen import Seen, file_hash, remember
 
@@ -29,6 +35,7 @@ MIN_EACH_CLASS = 20  # ten events for each of the two numbers fitted
 MIN_EACH_GRADE = 5
 _ROUGH_BELOW = 100
 Met = tuple[Case, list[str]]
+Scored = tuple[Case, torch.Tensor, Verdict]
 
 
 def recalibrate(model: Model, manifest: Manifest, output: Path, sensitivity: float | None = None) -> Path:
@@ -39,23 +46,30 @@ def recalibrate(model: Model, manifest: Manifest, output: Path, sensitivity: flo
     _check_folder(folder)
     manifest.require("label", purpose="calibration")
     task, network = model.task, model.network
+    if by_patient := task.modality == "eye":
+        check_sides(manifest)
+    highest = HIGHEST_THRESHOLD if by_patient and sensitivity is None else 1
+    sensitivity = sensitivity or (SENSITIVITY if by_patient else None)
     if not any(case.problem for case in manifest.cases):
         _require_enough(manifest, task, manifest.cases, sensitivity)  # before any image is read
-    cases, logits, met = _score(model, manifest)
+    scored, met = _score(model, manifest)
+    every_logit, verdicts = torch.cat([logits for _, logits, _ in scored]), [verdict for *_, verdict in scored]
+    cases = [case for case, _, verdict in scored if not verdict.reason]
     _require_enough(manifest, task, cases, sensitivity)
 
-    labels = np.array([case.label for case in cases])
+    def summary() -> Any:
+        table, info = replace(manifest, cases=[case for case, *_ in scored]), ModelInfo("", float(network.threshold))
+        return summary_of(Outcomes.of(table, task, info, network.probabilities(every_logit), verdicts))
+
+    labels, logits = np.array([case.label for case in cases]), every_logit[[not own.reason for own in verdicts]]
     positive, before = labels >= task.first_positive, network.probabilities(logits)
+    calibration: dict[str, Any] = {"sensitivity": sensitivity, "before": summary()}
     network.set_calibration(*fit_calibration(logits.cpu().numpy(), labels))
     after = network.probabilities(logits)
-    network.threshold.fill_(
-        balanced_threshold(positive) if sensitivity is None else threshold_for(sensitivity, positive, task.score(after))
-    )
-    calibration: dict[str, Any] = {
-        "sensitivity": sensitivity,
-        "before": summarise(task, cases, before, model.info.threshold),
-        "after": summarise(task, cases, after, float(network.threshold)),
-    }
+    ranked = patient_scores(task, cases, task.score(after)) if by_patient else (positive, task.score(after))
+    threshold = balanced_threshold(positive) if sensitivity is None else threshold_for(sensitivity, *ranked)
+    network.threshold.fill_(min(threshold, highest))
+    calibration["after"] = summary()
     plots = {
         "Calibration": calibration_plot(positive, {"before": task.score(before), "after": task.score(after)}),
         "ROC": roc_plot(positive, {model.info.name: task.score(after)}, float(network.threshold)),
@@ -84,6 +98,10 @@ def _require_enough(manifest: Manifest, task: Task, cases: Sequence[Case], sensi
         (positive, counts[task.first_positive :].sum(), fewest_positives),
         *((f"grade {grade}", count, MIN_EACH_GRADE) for grade, count in enumerate(counts) if task.graded),
     ]
+    if task.modality == "eye":
+        labelled = [case for case in cases if case.label is not None]
+        patients = patient_scores(task, labelled, np.zeros(len(labelled)))[0].sum()
+        needs.append(("referable patients", patients, positives_needed(sensitivity or 0)))
     purpose = "" if sensitivity is None else f" for a sensitivity of {sensitivity:g}"
     refuse_all(
         f"{manifest.path}: has too few different, labelled cases to calibrate on{purpose}.",
@@ -93,28 +111,31 @@ def _require_enough(manifest: Manifest, task: Task, cases: Sequence[Case], sensi
 
 @torch.no_grad()
 @full_precision()
-def _score(model: Model, manifest: Manifest) -> tuple[list[Case], torch.Tensor, list[Met]]:
-    """Each different labelled case, its uncalibrated logits, and every labelled row with its hashes."""
+def _score(model: Model, manifest: Manifest) -> tuple[list[Scored], list[Met]]:
+    """Each different labelled case with its uncalibrated logits and verdict, and every labelled row with its hashes."""
     seen = Seen([model.info.record])
-    scored: dict[str, tuple[Case, torch.Tensor]] = {}
+    scored: dict[str, Scored] = {}
     met: list[Met] = []
 
     def score(case: Case) -> None:
         if case.label is None:
             return
-        prepared = model.prepare(held_out_request(case, model.pipeline, placement="centre if found"))
+        prepared = model.prepare(
+            held_out_request(case, model.pipeline, placement="centre if found") | {"keep_any": True}
+        )
         pixels, *_ = hashes = [*prepared.finding.hashes(), file_hash(case)]
         if seen.split_of(case, hashes):
             advice = "" if seen.split_of(hashes=hashes) else f" {SAME_IDS}"
             raise InputError(f"the weights were trained or validated on this patient or image.{advice}")
         met.append((case, hashes))
         if pixels not in scored:
-            scored[pixels] = case, model.network.uncalibrated(prepared.inputs[0].to(model.network.scale.device))
+            logits = model.network.uncalibrated(prepared.inputs[0].to(model.network.scale.device))
+            scored[pixels] = case, logits, prepared.finding.verdict if isinstance(prepared.finding, Eye) else Verdict()
         elif (first := scored[pixels][0]).label != case.label:
             raise InputError(f"it is the same case as row {first.line}, with another label.")
 
     visit_all(manifest, score, "Scoring")
-    return [case for case, _ in scored.values()], torch.cat([logits for _, logits in scored.values()]), met
+    return list(scored.values()), met
 
 
 def _record(model: Model, calibration: dict[str, Any], positive: np.ndarray, met: list[Met]) -> dict[str, Any]:
@@ -139,9 +160,8 @@ def _report(
     folder: OutputFolder, task: Task, record: dict[str, Any], positives: int, left_out: int, plots: dict[str, bytes]
 ) -> None:
     sensitivity, before, after = (record["calibration"][key] for key in ("sensitivity", "before", "after"))
-    aim = (
-        f"to catch {100 * sensitivity:g}% of new positives" if sensitivity else "to balance sensitivity and specificity"
-    )
+    whom = "referable patients" if "by_patient" in after else "positives"
+    aim = f"to catch {100 * sensitivity:g}% of new {whom}" if sensitivity else "to balance sensitivity and specificity"
     specificity = after["metrics"][task.metric_name("specificity")]["value"]
     notes = [
         f"The threshold is {after['threshold']:.3f}, {aim}. It calls {1 - specificity:.0%} of these negative cases "
@@ -152,11 +172,14 @@ def _report(
     if specificity < 0.5:
         notes.append("Most negative cases are called positive. Accept a lower sensitivity, or fine-tune the weights.")
     if left_out:
-        notes.append(f"Rows left out, for having no label or repeating another row's case: {left_out}.")
+        notes.append(f"Rows left out, for having no label, being poor, or repeating another row's case: {left_out}.")
     info = ModelInfo(record["bundle"], after["threshold"], record)
     report = Report(f"Calibration: {info.name}", task, [info], notes=notes, summary=after, before=before, plots=plots)
     report.write(folder)
     for name in map(task.metric_name, ("sensitivity", "specificity", "calibration_error")):
         old, new = (format_estimate(summary["metrics"][name]) for summary in (before, after))
         logger.info("%s: %s before, %s after", title_of(name), old, new)
-    logger.info("\n".join(notes))
+    for name, estimate in after.get("by_patient", {}).get("metrics", {}).items():
+        old, new = format_estimate(before["by_patient"]["metrics"][name]), format_estimate(estimate)
+        logger.info("by patient, %s: %s before, %s after", title_of(name), old, new)
+    logger.info("\n".join(notes + remarks_on(after)))

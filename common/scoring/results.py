@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from common import __version__
+from common.data.listed_pictures import check_sides
 from common.data.manifest import by_scan
 from common.errors import InputError, refuse_all
 from common.exams import FINDING_OF, Finding
@@ -21,6 +22,7 @@ from common.outputs.outcomes import Outcomes
 from common.outputs.result_files import RESULT_FILES, write_tables
 from common.scoring.journal import Journal
 from common.scoring.leaks import SEEN, LeakCheck
+from common.transforms.eye.judge import Judge
 
 logger = logging.getLogger(__name__)
 
@@ -58,6 +60,7 @@ class Results(Outcomes):
         self.folder = self.output.path
         self._journal = Journal(self.folder / ".progress.jsonl")
         self._leaks = LeakCheck(self.manifest, self.models if self.evaluate else [], self.allow_seen)
+        self.judges: Sequence[Judge] = ()
         self._keys: dict[int, str] = {}
         self._stamp = lru_cache(maxsize=1)(change_stamp)
 
@@ -70,10 +73,12 @@ class Results(Outcomes):
             check_sr_sources(self.cases)
         if self.evaluate:
             self.manifest.require("label", purpose="evaluation")
-            if all(case.label is None for case in self.cases):
+            if all(case.label is None and not case.marked_ungradable for case in self.cases):
                 reason = next((f" (row {case.line}: {case.problem})" for case in self.cases if case.problem), "")
                 raise InputError(f"{self.manifest.path}: no row has a usable label{reason}.")
             self._leaks.check_table()
+            if self.task.modality == "eye":
+                check_sides(self.manifest)
 
     def _check_folder(self) -> None:
         theirs = ["model.pt", "checkpoint.pt", "study.json", "exams.csv"] + ([] if self.evaluate else ["metrics.json"])
@@ -105,7 +110,7 @@ class Results(Outcomes):
     def _key(self, index: int) -> str:
         """Hash all that decides a case's outcome."""
         if index not in self._keys:
-            case, weights = self.cases[index], [(m.record["weights_hash"], m.outliner) for m in self.models]
+            case, weights = self.cases[index], [model.hashes for model in self.models]
             line = case.line if self.explain or self.dicom_sr else 0
             options = self.evaluate, self.allow_seen, self.insist, self.attachments, line
             self._keys[index] = short_hash(
@@ -148,6 +153,11 @@ class Results(Outcomes):
                 notes.append(
                     f"The outliner has learnt from the patients of {unaided} rows. So that it adds nothing to the "
                     "metrics, those were scored at the given point, and have no measurements."
+                )
+            if self.evaluate and (met := sum(any(j.seen.split_of(case) for j in self.judges) for case in self.cases)):
+                notes.append(
+                    f"The judge has learnt from the patients of {met} rows, though not their grades. The share that "
+                    "was graded may be lower on new patients."
                 )
             write_tables(self.output, self, self._pictures, self.evaluate, notes, seen).write(self.output)
             remove_other_attachments(self.output, [name for own in self.files.values() for name in own.values()])

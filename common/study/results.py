@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from common.data.task import Task
+from common.errors import InputError
 from common.io.files import write_json
 from common.io.output_folder import OutputFolder
 from common.outputs.plots import calibration_plot, confusion_plot, roc_plot
@@ -32,6 +33,8 @@ def write_results(plan: Plan, finished: Mapping[str, Runs], by: Sequence[str]) -
 def _write_results(folder: OutputFolder, plan: Plan, finished: Mapping[str, Runs], by: Sequence[str]) -> dict[str, Any]:
     task, held_out = plan.task, HeldOut.of(plan)
     trained = {name: model_scores(held_out, runs) for name, runs in finished.items()}
+    if blind := [name for name, model in trained.items() if not model.known.any()]:
+        raise InputError(f"{plan.table.path}: every test case is ungradable. See the runs of {blind[0]} for why.")
     if len({contender.bundle.name for contender in plan.contenders}) == len(trained) > 1:
         trained["mean"] = mean_scores(list(trained.values()))
     scores = trained | baseline_scores(plan, held_out)
@@ -46,7 +49,9 @@ def _write_results(folder: OutputFolder, plan: Plan, finished: Mapping[str, Runs
         title: {name: subgroup(task, held_out, scores, members) for name, members in groups.items()}
         for title, groups in divisions.items()
     }
-    summary["notes"] = _flat_scores(task, held_out, trained) + _notes(plan, held_out, scores)
+    summary["notes"] = (
+        _grading(task, summary, trained) + _flat_scores(task, held_out, trained) + _notes(plan, held_out, scores)
+    )
     with folder.writing("metrics.json") as path:
         write_json(path, summary)
     write_page(
@@ -67,7 +72,8 @@ def _write_results(folder: OutputFolder, plan: Plan, finished: Mapping[str, Runs
 
 
 def _cells(task: Task, model: Scores, index: int) -> dict[str, Any]:
-    return result_cells(task, [ModelInfo("", model.thresholds[index])], model.probabilities[index][None])
+    cells = result_cells(task, [ModelInfo("", model.thresholds[index])], model.probabilities[index][None])
+    return cells if model.known[index] else dict.fromkeys(cells) | {"prediction": "ungradable"}
 
 
 def _write_predictions(folder: OutputFolder, plan: Plan, held_out: HeldOut, trained: Mapping[str, Scores]) -> None:
@@ -95,6 +101,17 @@ def _tables(metrics: Sequence[str]) -> list[list[str]]:
         kind = next((kind for kind in ("recall_", "specificity_", "referable_") if metric.startswith(kind)), "")
         tables.setdefault(kind, []).append(metric)
     return list(tables.values())
+
+
+def _grading(task: Task, summary: Mapping[str, Any], trained: Mapping[str, Scores]) -> list[str]:
+    notes = []
+    for name, model in trained.items():
+        if not model.known.all():
+            notes.append(f"{name} graded {model.known.mean():.1%} of the cases, and its metrics are on those.")
+        counts = np.array(summary["models"][name]["confusion"])
+        if task.graded and (never := np.flatnonzero(counts.any(1) & ~counts.any(0))).size:
+            notes.append(f"{name} never predicts grade {' or '.join(map(str, never))}, though cases have it.")
+    return notes
 
 
 def _flat_scores(task: Task, held_out: HeldOut, trained: Mapping[str, Scores]) -> list[str]:
@@ -139,6 +156,8 @@ def _worst_errors(plan: Plan, held_out: HeldOut, trained: Mapping[str, Scores]) 
     task, labels = plan.task, held_out.labels
     errors = {name: task.expected_error(model.probabilities, labels) for name, model in trained.items()}
     wrong = {name: task.decide(model.probabilities, model.thresholds) != labels for name, model in trained.items()}
+    graded = np.all([model.known for model in trained.values()], axis=0)
+    errors, wrong = ({name: np.where(graded, own, False) for name, own in each.items()} for each in (errors, wrong))
     worst = {i for n in trained for i in np.argsort(-errors[n] * wrong[n], kind="stable")[:_WORST_EACH] if wrong[n][i]}
     return [
         {

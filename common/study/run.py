@@ -87,9 +87,12 @@ def _train(plan: Plan, contender: Contender, fold: int) -> None:
     model = api.load(contender.bundle.root, weights)
     tested = [case.line for case in cases if splits[case.line] == "test" and case.label is not None]
     rows = read_table(folder / "predictions.csv", "status").rows
-    if failed := [row.cells["message"] for row in rows if row.cells["status"] != "ok"]:
+    if failed := [row.cells["message"] for row in rows if row.cells["status"] == "error"]:
         raise InputError(f"{folder}: {len(failed)} test cases have no score. {failed[0]}")
-    probabilities = [[float(row.cells[f"p_{label}"]) for label in task.labels] for row in rows]
+    probabilities = [
+        [float(row.cells[f"p_{label}"]) if row.cells["status"] == "ok" else None for label in task.labels]
+        for row in rows
+    ]
     outcome = {
         "probabilities": dict(zip(tested, probabilities, strict=True)),
         "threshold": model.info.threshold,

@@ -68,7 +68,7 @@ def model_scores(held_out: HeldOut, runs: Sequence[Mapping[str, Any]]) -> Scores
     rows = [
         runs[fold]["probabilities"][str(case.line)] for case, fold in zip(held_out.cases, held_out.folds, strict=True)
     ]
-    return Scores(np.array(rows), np.array([run["threshold"] for run in runs])[held_out.folds])
+    return Scores(np.array(rows, float), np.array([run["threshold"] for run in runs])[held_out.folds])
 
 
 def mean_scores(models: Sequence[Scores]) -> Scores:
@@ -81,6 +81,8 @@ def baseline_scores(plan: Plan, held_out: HeldOut) -> dict[str, Scores]:
     known = [plan.labelled(fold, "train", "validation") for fold in range(len(plan.splits))]
     counts = np.array([np.bincount([c.label or 0 for c in cases], minlength=len(plan.task.classes)) for cases in known])
     shares, count = counts / counts.sum(1, keepdims=True), len(held_out.cases)
+    if plan.task.graded:  # or its grade would be a mean
+        shares = np.eye(len(plan.task.classes))[counts.argmax(1)]
     baselines = {"majority class": Scores(shares[held_out.folds], np.full(count, 0.5), np.zeros(count))}
     diameter = _diameter_scores(known, held_out)
     return baselines | ({"diameter": diameter} if diameter.known.any() else {})

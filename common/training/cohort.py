@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from common.data.ids import canonical_id
+from common.data.listed_pictures import check_sides
 from common.data.manifest import GROUP_COLUMNS, Case, Manifest, read_manifest
 from common.data.splits import SPLITS, Member, Split
 from common.data.targets import Targets
@@ -22,7 +23,10 @@ from common.exams.lung.reading import held_out_request, outliner_hashes
 from common.io.files import content_hash, short_hash
 from common.io.table import as_typed, read_table, write_table
 from common.scoring.cases import visit_all
+from common.training.processes import rank_and_size
 from common.transforms.cache import read_cached, reader_key, write_cached
+from common.transforms.eye.judge import Verdict
+from common.transforms.eye.reading import judges_of
 from common.transforms.pipeline import Pipeline, Step
 from common.weights.record import read_record
 from common.weights.seen import Seen, file_hash, pixel_hash
@@ -35,6 +39,7 @@ class Entry:
     Attributes:
         extras: a hash of its mask and other ratings, if they are taught.
         without_nodule: the outliner found none at its point.
+        verdict: the judge's, on a photograph. A poor retina is learnt from, but the calibration leaves it out.
     """
 
     case: Case
@@ -45,6 +50,7 @@ class Entry:
     split: str = ""
     extras: str = ""
     without_nodule: bool = False
+    verdict: Verdict = Verdict()  # noqa: RUF009 (frozen)
 
     @property
     def lesson(self) -> list[Any]:
@@ -92,6 +98,8 @@ class Cohort:
         table = read_manifest(self.manifest, self.task, self.frame, self.dataset_dir, labelled=True)
         table.require("label", purpose="training")
         table.require(*GROUP_COLUMNS, purpose="keeping each patient in one split")
+        if self.task.modality == "eye":
+            check_sides(table)
         return table
 
     @cached_property
@@ -118,6 +126,13 @@ class Cohort:
                 raise InputError(
                     f"{self.manifest}: the {split} split would not have both positive and negative cases. "
                     "Add patients of each class that the starting weights, if any, were not trained on."
+                )
+            own = [entry for entry in entries if entry.split == split]
+            if not self.task.has_both_classes(entry.case.label for entry in own if not entry.verdict.reason):
+                poor = next(entry for entry in own if entry.verdict.reason)
+                raise InputError(
+                    f"{self.manifest}: the {split} split would lack a class, since the judge declines its photographs. "
+                    f"Row {poor.case.line}, for one: {poor.verdict.words}"
                 )
         return entries
 
@@ -159,6 +174,7 @@ class Cohort:
                 **{name: torch.from_numpy(value) for name, value in self.targets.extras(e.case).items()},
             }
             for e in self.on(split)
+            if e.verdict.is_retina
         ]
 
     def cases(self, split: str | None = None, label: int | None = None) -> list[Case]:
@@ -187,8 +203,16 @@ class Cohort:
                 classes.append(f"ratings only: {rated_only}")
             lines.append(f"{split}: {count['cases']} cases of {count['patients']} {unit} ({', '.join(classes)})")
         if kept := [str(entry.case.line) for entry in self.entries if entry.without_nodule]:
-            rows = ", ".join(kept[:20]) + ", ..." * (len(kept) > 20)
-            lines.append(f"used at the given point, where the outliner finds no nodule: {len(kept)} (rows {rows})")
+            lines.append(f"used at the given point, where the outliner finds no nodule: {len(kept)} ({_rows(kept)})")
+        if poor := Counter(
+            entry.verdict.reason for entry in self.entries if entry.verdict.reason and entry.verdict.is_retina
+        ):
+            reasons = ", ".join(f"{reason}: {n}" for reason, n in poor.most_common())
+            lines.append(f"poor photographs, which are learnt from but never cleared: {poor.total()} ({reasons})")
+        if others := [str(entry.case.line) for entry in self.entries if not entry.verdict.is_retina]:
+            lines.append(
+                f"not learnt from, since the judge sees no unprocessed retina: {len(others)} ({_rows(others)})"
+            )
         return lines + [f"left out: {n} {reason}" for reason, n in self.left_out.items()]
 
     def picture(self, case: Case) -> str:
@@ -223,7 +247,7 @@ class Cohort:
             case = replace(case, label=self.targets.label(case))
             target = self.targets.distribution(case, len(self.task.classes))
             if target is None:
-                self.left_out["without a label"] += 1
+                self.left_out["labelled ungradable" if case.marked_ungradable else "without a label"] += 1
             elif not case.groups:
                 raise InputError("its patient_id or group_id is blank.")
             elif excluded.intersection(case.group_keys):
@@ -231,17 +255,20 @@ class Cohort:
             else:
                 entries.append(self._read(case, target))
 
-        visit_all(self.table, add, "Reading")
+        rank, size = rank_and_size()
+        cases, start = self.table.cases, len(self.table.cases) * rank // size  # processes fill the cache for each other
+        visit_all(replace(self.table, cases=cases[start:] + cases[:start]), add, "Reading")
         return sorted(entries, key=lambda entry: entry.case.line)
 
     def _request(self, case: Case) -> dict[str, Any]:
         mask = {"mask": str(case.mask)} if case.mask and self.targets.use_outlines else {}
-        return held_out_request(case, self.pipeline, placement="centre if found") | mask
+        return held_out_request(case, self.pipeline, placement="centre if found") | mask | {"keep_any": True}
 
     def _read(self, case: Case, target: np.ndarray) -> Entry:
         request, files = self._request(case), file_hash(case)
         mask = {"mask": content_hash(path)} if "mask" in request and (path := Path(request["mask"])).is_file() else {}
-        key = short_hash(self._reader_key, outliner_hashes(self.pipeline), request | {"image": files} | mask)
+        helpers = outliner_hashes(self.pipeline) + [judge.record["weights_hash"] for judge in judges_of(self.pipeline)]
+        key = short_hash(self._reader_key, helpers, request | {"image": files} | mask)
         cached = Path(self.cache_dir) / f"{key}.safetensors"
         if not cached.is_file():
             write_cached(cached, self.pipeline.read(request))
@@ -255,7 +282,12 @@ class Cohort:
             bytes(read.get("scan_signature", b"")).decode(),
             extras=short_hash(mask, case.other_ratings) if has_extras else "",
             without_nodule="without_nodule" in read,
+            verdict=Verdict.from_array(read.get("verdict")),
         )
+
+
+def _rows(lines: Sequence[str]) -> str:
+    return f"rows {', '.join(lines[:20])}{', ...' * (len(lines) > 20)}"
 
 
 def _fingerprint(entries: Iterable[Entry]) -> str:

@@ -52,6 +52,8 @@ def earlier_items(bundle: Bundle, config: Mapping[str, Any], stored: Mapping[str
             holder[last] = value
             if value is None and parents and last not in _at(before, parents):
                 del holder[last]
+    if items and config["weights"] == today["weights"] != before["weights"]:  # a run's settings hold no paths
+        items["weights"] = before["weights"]
     return items
 
 

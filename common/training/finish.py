@@ -9,20 +9,22 @@ import numpy as np
 import torch
 from ignite.engine import Engine, Events
 
-from common.data.manifest import Manifest
+from common.data.manifest import Case
 from common.errors import InputError
-from common.metrics.calibration import balanced_threshold, fit_calibration
-from common.metrics.summary import summarise
+from common.exams.eye.figures import HIGHEST_THRESHOLD, SENSITIVITY, patient_scores
+from common.metrics.calibration import balanced_threshold, fit_calibration, threshold_for
 from common.networks.classifier import Classifier
+from common.outputs.evaluation import summary_of
 from common.outputs.outcomes import Outcomes
 from common.outputs.plots import curve_plot
-from common.outputs.report import Report, format_estimate, title_of
+from common.outputs.report import Report, format_estimate, remarks_on, title_of
 from common.outputs.result_files import write_tables
 from common.scoring.cases import full_precision
 from common.training.checkpoints import Checkpoints
 from common.training.cohort import Entry
 from common.training.processes import rank_and_size
 from common.transforms.cache import read_cached
+from common.transforms.eye.reading import judges_of
 from common.weights.record import ModelInfo, saving_weights
 from common.weights.seen import remember
 from common.weights.state import round_to_half
@@ -41,7 +43,8 @@ class Finish:
         public_data: the data set's name, if it is public. Only then does model.json hold readable patient ids.
         score_meaning: what reports say that these weights' scores mean.
         drawn_split: the manifest's split column was drawn at random, as a study's is, and not chosen by the user.
-        threshold: by default, the one that balances sensitivity and specificity.
+        threshold: by default, the one that balances sensitivity and specificity. For eyes it is the one that refers
+            90% of referable patients with `confidence`, which leaves room for a new site's being harder.
     """
 
     checkpoints: Checkpoints
@@ -52,6 +55,7 @@ class Finish:
     score_meaning: str | None = None
     drawn_split: bool = False
     threshold: float | None = None
+    confidence: float = 0.95
 
     def __post_init__(self) -> None:
         self.folder = self.checkpoints.folder
@@ -92,15 +96,15 @@ class Finish:
             round_to_half(self.network)
         validation = self._labelled("validation")
         logits = self._logits(validation)
-        self._calibrate(logits, np.array([entry.case.label for entry in validation]))
-        record = self._record() | {
-            "validation": self._summary("validation", validation, self.network.probabilities(logits))
-        }
+        is_clear = torch.tensor([not entry.verdict.reason for entry in validation])
+        self._calibrate(logits[is_clear], [entry.case for entry in validation if not entry.verdict.reason])
+        record = self._record() | {"validation": self._summary("validation", validation, logits)}
         test = self._labelled("test") if self.score_test else []
-        probabilities = self.network.probabilities(self._logits(test)) if test else np.empty(0)
-        record["test"] = self._summary("test", test, probabilities) if test else None
+        logits = self._logits(test) if test else logits[:0]
+        record["test"] = self._summary("test", test, logits) if test else None
         with saving_weights(self.folder.output, self.network, record | self._seen()) as record:
-            self._report(ModelInfo(self.folder.name, float(self.network.threshold), record), test, probabilities)
+            judge = "".join(own.record["weights_hash"] for own in judges_of(self.cohort.pipeline))
+            self._report(ModelInfo(self.folder.name, float(self.network.threshold), record, judge=judge), test, logits)
         logger.info("Wrote %s and %s", self.folder.path / "model.pt", self.folder.path / "report.html")
 
     def _labelled(self, split: str) -> list[Entry]:
@@ -114,21 +118,33 @@ class Finish:
         image = self.to_input(read_cached(entry.cached))["image"]
         return torch.as_tensor(np.asarray(image), device=self.network.scale.device)
 
-    def _calibrate(self, logits: torch.Tensor, labels: np.ndarray) -> None:
+    def _calibrate(self, logits: torch.Tensor, cases: list[Case]) -> None:
         """A drawn validation split can be far from the data's prevalence, so its classes are weighted to it."""
+        labels = np.array([case.label for case in cases])
         drawn = self.drawn_split or not self.cohort.split_is_given
         population = np.r_[labels, [entry.case.label for entry in self._labelled("train")]] if drawn else labels
         positives = int(np.sum(labels >= self.task.first_positive))
         if (fewest := min(positives, len(labels) - positives)) < _FEW_CASES:
             logger.warning("The calibration is rough: validation has only %d of the rarer class.", fewest)
         self.network.set_calibration(*fit_calibration(logits.cpu().numpy(), labels, population))
-        self.network.threshold.fill_(self.threshold or balanced_threshold(population >= self.task.first_positive))
+        threshold = balanced_threshold(population >= self.task.first_positive)
+        if self.task.modality == "eye":
+            by_patient = patient_scores(self.task, cases, self.task.score(self.network.probabilities(logits)))
+            threshold = min(threshold_for(SENSITIVITY, *by_patient, self.confidence), HIGHEST_THRESHOLD)
+        self.network.threshold.fill_(self.threshold or threshold)
 
-    def _summary(self, split: str, entries: list[Entry], probabilities: np.ndarray) -> dict[str, Any]:
-        summary = summarise(self.task, [e.case for e in entries], probabilities, float(self.network.threshold))
-        name, estimate = next(iter(summary["metrics"].items()))
-        logger.info("%s %s: %s", split, title_of(name), format_estimate(estimate))
-        if self.task.is_flat(probabilities):
+    def _outcomes(self, model: ModelInfo, entries: list[Entry], logits: torch.Tensor) -> Outcomes:
+        manifest = replace(self.cohort.table, cases=[entry.case for entry in entries])
+        return Outcomes.of(manifest, self.task, model, self.network.probabilities(logits), [e.verdict for e in entries])
+
+    def _summary(self, split: str, entries: list[Entry], logits: torch.Tensor) -> dict[str, Any]:
+        summary = summary_of(self._outcomes(ModelInfo("", float(self.network.threshold)), entries, logits))
+        assert summary is not None
+        for name, estimate in list(summary["metrics"].items())[:1]:
+            logger.info("%s %s: %s", split, title_of(name), format_estimate(estimate))
+        for remark in remarks_on(summary):
+            logger.warning("%s: %s", split, remark)
+        if self.task.is_flat(self.network.probabilities(logits)):
             logger.warning("Every %s case has nearly the same score, so that metric means little.", split)
         return summary
 
@@ -142,18 +158,17 @@ class Finish:
         met = {split: [(e.case, e.all_hashes) for e in self.cohort.on(split)] for split in ("train", "validation")}
         return remember(self.cohort.parent, met, public=bool(self.public_data))
 
-    def _report(self, model: ModelInfo, test: list[Entry], probabilities: np.ndarray) -> None:
+    def _report(self, model: ModelInfo, test: list[Entry], logits: torch.Tensor) -> None:
         notes, plots = ["; ".join(self.cohort.describe()) + "."], {}
         if history := self.checkpoints.history:
             best, quality = self.checkpoints.best_epoch, [key for key in ("val_auc", "val_kappa") if key in history[-1]]
             plots["Loss"] = curve_plot("Loss", history, ["train_loss", "val_loss"], best)
             plots["Validation"] = curve_plot("Validation", history, quality, best)
             notes[0] += f" Epoch {best} of {len(history)} had the lowest validation loss."
+        notes += [f"In validation: {remark}" for remark in remarks_on(model.record["validation"]) if not test]
         report = Report(f"Training: {model.name}", self.task, [model], notes=notes, plots=plots)
         if test:
-            manifest = Manifest(self.cohort.table.path, self.cohort.table.columns, [entry.case for entry in test])
-            outcomes = Outcomes(manifest, self.task, [model])
-            outcomes.probabilities = dict(enumerate(probabilities[:, None].astype(float)))
+            outcomes = self._outcomes(model, test, logits)
             own = write_tables(
                 self.folder.output, outcomes, lambda shown: {i: self.cohort.picture(test[i].case) for i in shown}, True
             )

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 from tqdm import trange
 
 from common.networks.fusion_resnet import FusionResNet
+from common.networks.judge_net import JudgeNet
 
 
 def copy_imagenet(trunk: nn.Module, model: str = "timm/resnet50.a1_in1k") -> None:
@@ -22,6 +23,10 @@ def copy_imagenet(trunk: nn.Module, model: str = "timm/resnet50.a1_in1k") -> Non
     if not fitting:
         raise ValueError(f"no tensor of {model} fits {type(trunk).__name__}")
     trunk.load_state_dict(fitting, strict=False)
+
+
+def copy_resnet18(network: JudgeNet, _batches: Iterable[Mapping[str, Any]]) -> None:
+    copy_imagenet(network.trunk, "timm/resnet18.a1_in1k")
 
 
 def _crops(batches: Iterable[Mapping[str, Any]], size: int) -> Iterator[Tensor]:

@@ -11,7 +11,7 @@ from common.errors import InputError
 
 Data = Mapping[str, Any]
 Step = Callable[[Data], Data]
-_NOT_SETTINGS = ("R", "READER", "outliner")
+_NOT_SETTINGS = ("R", "READER", "outliner", "judge")
 
 
 class Reader(Transform):

@@ -45,7 +45,7 @@ _OWN = {
     "common.networks": common.networks.__all__,
     "common.transforms": [
         *("LoadNoduled", "SampleNoduled", "LoadChestd", "ViewChestd"),
-        *("LoadFundusd", "EnhanceFundusd", "LoadMammogramd", "ScaleMammogramd"),
+        *("LoadFundusd", "EnhanceFundusd", "LoadPhotographd", "ScalePhotographd", "LoadMammogramd", "ScaleMammogramd"),
     ],
 }
 # MONAI imports whatever else is named as a reader, and downloads weights that are called pretrained.

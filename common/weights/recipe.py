@@ -12,7 +12,8 @@ from torch import nn
 from common.catalog import OUTLINER, all_bundles, find_bundle
 from common.data.task import Task
 from common.errors import InputError
-from common.transforms.pipeline import Pipeline, settings_of, steps_of
+from common.transforms.eye.judge import load_judge
+from common.transforms.pipeline import Pipeline, Reader, settings_of, steps_of
 from common.weights.listed import NotListedError, build
 from common.weights.record import ModelInfo, read_record
 from common.weights.state import load_state
@@ -26,12 +27,17 @@ class Recipe:
     """The `recipe` of a model.json. It builds each part, and checks the parts that a config has built instead.
 
     Attributes:
-        outliner: the outliner's weights that its reader is to use, if not the shipped ones.
+        outliner, judge: the helpers' weights that its reader is to use, if not the shipped ones.
     """
 
     name: Path | str
     parts: Mapping[str, Any]
     outliner: Path | None = None
+    judge: Path | None = None
+
+    @property
+    def judges(self) -> bool:
+        return "Fundusd" in str([self.parts.get(part) for part in ("reader", "to_input")])
 
     @property
     def outlines(self) -> bool:
@@ -46,11 +52,15 @@ class Recipe:
         except (TypeError, ValueError) as error:
             raise InputError(f"{self.name}: its {part} cannot be built ({error}). Check model.json.") from error
         for step in steps_of(built) if part == "reader" else ():
-            if hasattr(step, "outliner"):
-                step.outliner = self.outliner
-        if part == "to_input" and self.outlines and hasattr(built, "READER"):
-            built.READER = lambda: self.build("reader")
+            for helper in ("outliner", "judge"):
+                if hasattr(step, helper):
+                    setattr(step, helper, getattr(self, helper))
+        if part == "to_input" and hasattr(built, "READER") and (self.outlines or "LoadFundusd" in str(self.parts)):
+            built.READER = self._own_reader
         return built
+
+    def _own_reader(self) -> Any:
+        return next(step for step in steps_of(self.build("reader")) if isinstance(step, Reader))
 
     def check_listed(self, *parts: str) -> None:
         """Refuse parts, by default any, that hold more than listed classes with plain arguments."""
@@ -108,7 +118,9 @@ def _is_setting(name: str, value: Any) -> bool:
     return name[0] != "_" and name not in _NO_EFFECT_ON_SCORES and isinstance(value, int | float | str | list | tuple)
 
 
-def read_recipe(weights: str | Path, name: str, outliner: str | Path | None = None) -> Recipe:
+def read_recipe(
+    weights: str | Path, name: str, outliner: str | Path | None = None, judge: str | Path | None = None
+) -> Recipe:
     """For inference.json: the recipe that `weights` record.
 
     MONAI's export and verification commands build `network_def` without setting `bundle_root`, and load a state of
@@ -119,8 +131,10 @@ def read_recipe(weights: str | Path, name: str, outliner: str | Path | None = No
     recipe = Recipe(weights, read_record(weights, name)["recipe"])
     if outliner and (name == OUTLINER or not recipe.outlines):
         raise InputError(f"{weights}: these {name} weights do not call on an outliner. Leave that option out.")
+    if judge and "LoadFundusd" not in str(recipe.parts):
+        raise InputError(f"{weights}: these {name} weights do not call on a judge. Leave that option out.")
     outliner = weights if name == OUTLINER else outliner
-    return replace(recipe, outliner=Path(outliner) if outliner else None)
+    return replace(recipe, outliner=Path(outliner) if outliner else None, judge=Path(judge) if judge else None)
 
 
 def load_trained(network: Any, weights: str | Path, name: str, device: torch.device) -> Any:
@@ -135,4 +149,6 @@ def describe(network: Any, weights: str | Path, recipe: Recipe | None = None) ->
     record = read_record(weights)
     recipe = recipe or read_recipe(weights, record["bundle"])
     helper = read_record(recipe.outliner or find_bundle(OUTLINER).weights, OUTLINER) if recipe.outlines else {}
-    return ModelInfo(record["bundle"], float(network.threshold), record, helper.get("weights_hash", ""))
+    judge = load_judge(recipe.judge).record if recipe.judges else {}
+    hashes = (own.get("weights_hash", "") for own in (helper, judge))
+    return ModelInfo(record["bundle"], float(network.threshold), record, *hashes)

@@ -24,12 +24,18 @@ _REQUIRED = {"bundle": str, "score_meaning": str, "recipe": dict, "data": dict, 
 
 @dataclass(frozen=True)
 class ModelInfo:
-    """What outputs say of a model. `record` is its model.json, and `outliner` the hash of the outliner's weights."""
+    """What outputs say of a model. `record` is its model.json; `outliner` and `judge` are its helpers' hashes."""
 
     name: str
     threshold: float
     record: dict[str, Any] = field(default_factory=dict)
     outliner: str = ""
+    judge: str = ""
+
+    @property
+    def hashes(self) -> tuple[str, ...]:
+        """Of all the weights that its results depend on."""
+        return self.record["weights_hash"], self.outliner, self.judge
 
 
 def check_format(path: Path, version: Any, newest: int) -> None:

@@ -15,7 +15,7 @@ import pytest
 from common import __version__, api
 from common.catalog import find_bundle
 from common.integrations.pack import pack
-from tests.samples import read_csv
+from tests.samples import blurred, read_csv, retina, saved_picture, write_csv
 
 BUNDLE = find_bundle("anisotropic")
 
@@ -67,6 +67,18 @@ def test_a_downloaded_bundle_scores_and_trains_on_its_own(downloaded, nodule_set
     api.predict(BUNDLE.name, nodule_set, tmp_path / "here")
     assert read_csv(tmp_path / "inference/predictions.csv") == read_csv(tmp_path / "here/predictions.csv")
     assert api.load(BUNDLE.name, tmp_path / "training/model.pt").info.record["epochs"] == 1
+
+
+def test_the_retinopathy_zip_holds_its_judge(tmp_path):
+    shutil.unpack_archive(pack([find_bundle("retinopathy")], tmp_path)[0], tmp_path)
+    root, image = tmp_path / find_bundle("retinopathy").root.name, saved_picture(tmp_path / "a.png", blurred(retina()))
+    options = ["--bundle_root", root, "--manifest", write_csv(tmp_path / "a.csv", [{"image": image}])]
+    done = python_without_the_project(
+        tmp_path, "-m", "monai.bundle", "run", "--config_file", root / "configs/inference.json", *options
+    )
+    assert done.returncode == 0, done.stderr
+    assert [row["status"] for row in read_csv(tmp_path / "output/predictions.csv")] == ["ungradable"]
+    assert (root / "models/aptos_224/model.pt").is_file()
 
 
 def test_two_versions_in_one_process_fail_loudly(downloaded, tmp_path):

@@ -35,7 +35,7 @@ def one_round(sites, state):
 def test_two_rounds_at_two_sites(name, tmp_path):
     bundle = find_bundle(name)
     start = api.load(name, device="cpu").network.state_dict()
-    settings = {"learning_rate": 1e-4, "batch_size": 2}
+    settings = {"learning_rate": 1e-4, "batch_size": 2} | ({"reader#size": 64} if name == "retinopathy" else {})
     sites = [site(name, tmp_path / f"site{i}", i, weights=str(bundle.weights), **settings) for i in (1, 2)]
     first = one_round(sites, start)
     head = "backbone.head.weight"

@@ -17,7 +17,7 @@ from scipy.stats import entropy
 from common import api
 from common.catalog import all_bundles, find_bundle
 from common.integrations.label import write_app
-from tests.samples import ball, labelled_set, read_csv, write_csv, write_nifti
+from tests.samples import ball, blurred, labelled_set, read_csv, retina, saved_picture, write_csv, write_nifti
 
 pytestmark = pytest.mark.label
 BIN = Path(__file__).parents[2] / ".venv-label/bin"
@@ -31,6 +31,7 @@ def home(tmp_path_factory):
     for kind in ("retinopathy", "mammogram"):
         for image in labelled_set(folder / kind, kind, 3).parent.glob("*.png"):
             image.rename(studies / f"{kind}{image.name}")
+    saved_picture(studies / "blurred.png", blurred(retina()))
     write_nifti(studies / "turned.nii.gz", *ball(6), (2, 0, 1), (-1, 1, -1))
     write_csv(studies / "candidates.csv", read_csv(studies / "labels.csv"))
     write_app(folder / "app")
@@ -144,6 +145,7 @@ def test_bad_requests_get_their_reason(call):
         (infer(call, "dirlean", "0", foreground=[[900, 0, 0]]), "outside the scan"),
         (infer(call, "dirlean", "0", foreground=[[5, 5, 6]]), "has no nodule"),
         (infer(call, "retinopathy", "mammogram0"), "is grey"),
+        (infer(call, "retinopathy", "blurred"), "focus: it is blurred"),
         (call("POST", "/train/mammogram", params={"run_sync": True}), "No label"),
     ):
         assert answer.status_code == 400 and reason in answer.text

@@ -16,6 +16,7 @@ from common.demo.chest import Ball, Pose, whole_chest
 from common.demo.phantom import Phantom, dicom_slices, write_slices
 from common.errors import InputError
 from common.io.output_folder import OutputFolder
+from common.outputs.lung_exam import lung_layout
 from common.outputs.worklist import by_urgency, write_worklist
 from common.scoring import lung_exam
 from tests.samples import dicom_image, read_csv, saved, write_csv, write_nifti
@@ -234,13 +235,13 @@ def test_a_follow_up_that_cannot_be_judged_does_not_lower_a_referral():
         return {"exam": name, "lung_rads": category, "decision": decision, "status": status, "earlier_exam": earlier}
 
     exams = [exam("a", "4B"), exam("b", "4A"), exam("c", "3"), exam("d", "3", earlier="a")]
-    order = by_urgency([*exams, exam("e", "0", "ungradable", "ungradable", "b")])["refer"]
+    order = by_urgency(lung_layout([]), [*exams, exam("e", "0", "ungradable", "ungradable", "b")])["refer"]
     assert [own["exam"] for own in order] == ["b", "c", "d", "a"]
 
 
 def test_ten_thousand_exams_are_all_listed_on_a_small_page(exams, tmp_path):
     rows = [row | {"exam": f"E{n}", "follow_up_months": 6} for n in range(1000) for row in exams.values()]
     models = [api.load_detector().info]
-    write_worklist(OutputFolder(tmp_path), rows, [], models, [])
+    write_worklist(OutputFolder(tmp_path), lung_layout([]), rows, [], models)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert page.count("<tr><td>") == 10_000 and len(page) < 4e6

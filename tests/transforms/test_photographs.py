@@ -6,7 +6,7 @@ from skimage import data
 
 from common.demo.mammogram import synthetic_mammogram
 from common.errors import InputError
-from common.transforms import EnhanceFundusd, LoadFundusd, LoadMammogramd
+from common.transforms import EnhanceFundusd, LoadFundusd, LoadMammogramd, LoadPhotographd
 from tests.samples import dicom_image, retina
 
 
@@ -38,7 +38,7 @@ def test_borders_squashing_and_text_do_not_change_the_retina(load, change):
 @pytest.mark.parametrize(("rows", "columns"), [(slice(80, -80), slice(None)), (slice(120, -120), slice(120, -120))])
 def test_clipped_and_borderless_retinas_keep_all_they_have(load, rows, columns):
     eye = retina(600)[rows, columns]
-    box = load(LoadFundusd(), eye)["placement"].box
+    box = load(LoadPhotographd(), eye)["placement"].box
     assert eye[box].shape == pytest.approx(eye.shape, abs=20)
 
 
@@ -49,6 +49,15 @@ def test_enhancement_is_the_papers_formula_inside_the_circle_and_zero_outside():
     np.testing.assert_allclose(out[70:150, 70:150] * 64 + 128, expected[70:150, 70:150], atol=0.1)
     assert not out[:25, :25].any()
     assert EnhanceFundusd(clip_limit=8)({"image": eye})["image"].std() > 1.3 * out.std()
+
+
+def test_the_flashs_strength_does_not_change_the_input():
+    eye, dim = retina(224), cv2.convertScaleAbs(retina(224), alpha=0.5)
+    even, plain = (
+        (enhance({"image": eye})["image"] - enhance({"image": dim})["image"]).abs().mean()
+        for enhance in (EnhanceFundusd(2, brightness=0.32), EnhanceFundusd(2))
+    )
+    assert even < 0.5 * plain
 
 
 def test_breasts_face_one_way_and_lose_their_markers(load):

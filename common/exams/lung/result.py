@@ -16,7 +16,6 @@ from common.exams.lung.series import Choice
 from common.io.volume import Volume
 from common.transforms.chest.quality import thickness_mm
 
-PRIVATE_CELLS = ("first", "words")  # for the pages and the next exam, and no table
 EXAM_COLUMNS = (
     *("lung_rads", "follow_up", "follow_up_months", "nodules", "summary", "earlier_exam"),
     *("image", "series_uid", "slice_mm", "series"),
@@ -52,7 +51,7 @@ class Entry:
         if not found.nodule:
             place = {"side": side_of(scan, found.point_lps_mm), "slice": slice_number(scan, found.point_lps_mm)}
             rough = {"p_nodule": cells["detection_score"], "rough_diameter_mm": round(found.long_mm)}
-            return cells | place | rough | {"status": "ungradable", "message": found.reason, "first": None}
+            return cells | place | rough | {"status": "ungradable", "message": found.reason, "_first": None}
         size, history = Size.of(found.nodule), compared.history
         cells |= found.nodule.cells() | self.scores | {"status": "ok", "message": compared.note}
         cells |= {"suspicious": self.is_suspicious, "mean_diameter_mm": size.mean_mm, "change": compared.change}
@@ -63,7 +62,7 @@ class Entry:
             }
             cells |= {"doubling_days": compared.doubling_days, "earlier_nodule": compared.number}
         first = (history.first or history.before) if history and compared.change != "shrinking" else None
-        return cells | {"first": asdict(first or size)}
+        return cells | {"_first": asdict(first or size)}
 
     def describe(self, cells: Mapping[str, Any]) -> str:
         """As in "growing solid nodule of 9.5 mm in the left lung"."""
@@ -115,13 +114,13 @@ class LungResult:
             entry.cells(scan) | source | {"nodule": n} for n, entry in enumerate(self.entries, 1)
         ]
         for entry, row in zip(self.entries, findings, strict=True):
-            row["words"] = entry.describe(row)
+            row["_words"] = entry.describe(row)
         category = exam_category([entry.category for entry in self.entries], not self.limits)
         decision = decide(category, any(entry.found.is_unmeasured_mass for entry in self.entries))
         unmeasured = [f"Finding {row['nodule']} could not be measured." for row in findings if row["status"] != "ok"]
         summary = "" if self.limits else "No nodule found."
         if findings:
-            first, others = findings[0]["words"], len(findings) - 1
+            first, others = findings[0]["_words"], len(findings) - 1
             summary = f"{first[0].upper()}{first[1:]}{f', and {others} more' * bool(others)}."
         exam = {
             "status": "ungradable" if decision == "ungradable" else "ok",
@@ -135,5 +134,6 @@ class LungResult:
             "earlier_exam": self.earlier.name if self.earlier else "",
             "slice_mm": thickness_mm(scan),
             "series": self.choice.reason,
+            "_is_complete": not self.choice.limits,
         }
         return exam | source, findings

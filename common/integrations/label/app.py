@@ -10,7 +10,7 @@ from monailabel.interfaces.app import MONAILabelApp
 from monailabel.tasks.activelearning.random import Random
 
 from common import __version__
-from common.catalog import DETECTOR, OUTLINER, all_bundles
+from common.catalog import DETECTOR, JUDGE, OUTLINER, all_bundles
 from common.errors import InputError
 from common.integrations.label.infer import Score
 from common.integrations.label.served import Served
@@ -37,13 +37,13 @@ class ScreeningApp(MONAILabelApp):
         return {name: Score(served) for name, served in self.served.items()}
 
     def init_trainers(self) -> dict[str, Any]:
-        return {name: FineTune(served) for name, served in self.served.items() if name != OUTLINER}
+        return {name: FineTune(served) for name, served in self.served.items() if name not in (OUTLINER, JUDGE)}
 
     def init_strategies(self) -> dict[str, Any]:
         ranked = {
             f"uncertain_{name}": MostUncertain(served, Path(self.studies))
             for name, served in self.served.items()
-            if name != OUTLINER
+            if name not in (OUTLINER, JUDGE)
         }
         return {**ranked, "random": Random()}
 

@@ -1,1 +1,1 @@
-"""Fundus photographs: finding the retina, the checks on it, and its enhancement."""
+"""Fundus photographs: finding the retina, judging it, and its enhancement."""

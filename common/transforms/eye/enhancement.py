@@ -18,6 +18,7 @@ class EnhanceFundusd(ToInput):
     It takes uint8 (size, size, 3) and gives float32 (3, size, size).
     CLAHE acts on CIELAB lightness, in 8x8 tiles. `clip_limit=0` or `sigma=0` leaves that step out. The blur averages
     only pixels inside the circle, and all outside is 0, so the outline of the camera's mask says nothing.
+    With a `brightness`, from 0 to 1, the retina is first scaled to that mean, so the flash says nothing either.
 
     Example:
         >>> EnhanceFundusd()(LoadFundusd()({"image": "retina.png"}))["image"].shape
@@ -26,7 +27,10 @@ class EnhanceFundusd(ToInput):
 
     READER = LoadFundusd
 
-    def __init__(self, clip_limit: float = 8.0, sigma: float = 10.0, radius: float = 0.96) -> None:
+    def __init__(
+        self, clip_limit: float = 8.0, sigma: float = 10.0, radius: float = 0.96, brightness: float = 0.0
+    ) -> None:
+        self.brightness = number("brightness", brightness)
         self.clip_limit = number("clip_limit", clip_limit)
         self.sigma = number("sigma", sigma)
         self.radius = number("radius", radius, low=0.1)
@@ -34,6 +38,9 @@ class EnhanceFundusd(ToInput):
     def convert(self, data: Data) -> dict[str, Any]:
         image = data["image"].copy()
         inside = disc(len(image), self.radius)
+        if self.brightness:
+            mean = np.mean(cv2.mean(image, disc(len(image), 0.8).astype(np.uint8))[:3])
+            image = cv2.convertScaleAbs(image, alpha=float(255 * self.brightness / max(mean, 1)))
         image[~inside] = np.rint(cv2.mean(image, inside.astype(np.uint8))[:3])
         if self.clip_limit:
             lab = cv2.cvtColor(image, cv2.COLOR_RGB2LAB)

@@ -1,0 +1,74 @@
+"""A 2D image that has not been opened yet, with the side and the view that it shows."""
+
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydicom.dataset import Dataset
+
+from common.data.manifest import Case, Manifest
+from common.errors import InputError
+from common.io.dicom_file import File, is_dicom, quiet_pydicom, read_some, text_of
+
+_SIDES = {
+    **dict.fromkeys(("l", "left", "left eye", "le", "os"), "L"),
+    **dict.fromkeys(("r", "right", "right eye", "re", "od"), "R"),
+}
+_KEYWORDS = ("SpecificCharacterSet", "ImageLaterality", "Laterality", "RelativeImagePositionCodeSequence")
+
+
+@dataclass(frozen=True)
+class ListedPicture:
+    """One file.
+
+    Attributes:
+        member: its name in the zip archive `path`, if it lies in one.
+        side, view: as a manifest gives them.
+        problem: why it cannot be read.
+    """
+
+    path: Path
+    member: str = ""
+    side: str = ""
+    view: str = ""
+    problem: str = ""
+
+    @property
+    def name(self) -> str:
+        return f"{self.path}/{self.member}" if self.member else str(self.path)
+
+    def file(self) -> File:
+        return zipfile.Path(self.path, self.member) if self.member else self.path
+
+    def side_and_view(self) -> tuple[str, str]:
+        """The manifest's, or else DICOM's. Each is "" if neither gives it."""
+        if self.problem or not is_dicom(file := self.file()):
+            return self.side, self.view
+        header = read_some(file, _KEYWORDS)
+        with quiet_pydicom():
+            stated = (text_of(header, keyword).upper() for keyword in ("ImageLaterality", "Laterality"))
+            sides = {own for own in stated if own in ("L", "R")}
+            position = (header.get("RelativeImagePositionCodeSequence") or [Dataset()])[0]
+            view = text_of(position, "CodeMeaning").casefold()
+        if len(sides) > 1 and not self.side:
+            raise InputError(f"{file}: its ImageLaterality and its Laterality differ. Give its side in a manifest.")
+        return self.side or "".join(sides), self.view or view
+
+
+def listed_in(case: Case) -> ListedPicture:
+    """A manifest row's picture. Raises InputError if its side is neither left nor right."""
+    side, view = (case.cell(name).casefold() for name in ("laterality", "view"))
+    if side and side not in _SIDES:
+        raise InputError(f"laterality: '{case.cell('laterality')}' is not a side. Write L or R, or leave it blank.")
+    return ListedPicture(case.image, side=_SIDES.get(side, ""), view=view)
+
+
+def check_sides(manifest: Manifest) -> None:
+    """Refuse, before any work is done, sides that figures by eye could not use."""
+    problems = {}
+    for case in manifest.cases:
+        try:
+            listed_in(case)
+        except InputError as error:
+            problems[case.line] = str(error)
+    manifest.refuse_rows(problems)

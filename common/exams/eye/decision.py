@@ -1,0 +1,92 @@
+"""From photographs to eyes, and from eyes to the patient's decision.
+
+- A poor photograph counts only if disease plainly shows in it.
+- An eye's score is the mean of its photographs'. But those that more likely than not show disease speak alone.
+- An eye is referred if that reaches the threshold. Otherwise it is routine if a photograph can be graded, in each field
+  that is named.
+- A patient is referred if either eye is, and is routine only if both eyes are.
+- Where no side is stated at all, each photograph stands for an eye, and every one must be routine.
+- A file that cannot be read might show anything, so its eye and its patient are not routine.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+
+from common.transforms.eye.judge import Verdict
+
+SIDES = {"R": "right", "L": "left"}
+LIKELY_DISEASE, PLAIN_DISEASE = 0.5, 0.8
+
+
+def is_graded(verdict: Verdict, score: float, threshold: float) -> bool:
+    """Whether a photograph's score may be used."""
+    return not verdict.reason or (verdict.can_show_disease and score >= max(threshold, PLAIN_DISEASE))
+
+
+@dataclass(frozen=True)
+class Photograph:
+    """What the decision needs of one file. `score` is None if it was not graded."""
+
+    side: str = ""
+    view: str = ""
+    score: float | None = None
+    is_unread: bool = False
+
+
+@dataclass(frozen=True)
+class EyeCall:
+    """One eye's decision.
+
+    Attributes:
+        members: its photographs' indices.
+        counted: those whose mean gives the eye its score and grade, the highest first. None do if it is ungradable.
+        gap: what is missing then.
+    """
+
+    side: str
+    members: list[int]
+    decision: str
+    counted: Sequence[int] = ()
+    gap: str = ""
+
+
+def call_eyes(photographs: Sequence[Photograph], threshold: float) -> list[EyeCall]:
+    """The right eye, the left, and then each photograph without a side."""
+    groups = [(side, [i for i, own in enumerate(photographs) if own.side == side]) for side in SIDES]
+    groups += [("", [i]) for i, own in enumerate(photographs) if not own.side]
+    return [_call(side, members, photographs, threshold) for side, members in groups if members]
+
+
+def _call(side: str, members: list[int], photographs: Sequence[Photograph], threshold: float) -> EyeCall:
+    scores = {i: score for i in members if (score := photographs[i].score) is not None}
+    likely = [i for i in scores if scores[i] >= max(LIKELY_DISEASE, threshold)]
+    counted = sorted(likely or scores, key=lambda i: -scores[i])
+    if counted and fmean(scores[i] for i in counted) >= threshold:
+        return EyeCall(side, members, "refer", counted)
+    seen = {"", *(photographs[i].view for i in scores)}
+    views = {photographs[i].view for i in members}
+    if "" not in views and not any("macula" in view for view in views):  # then it lacks any that the other eye has
+        views |= {own.view for own in photographs if side and "macula" in own.view}
+    if any(photographs[i].is_unread for i in members):
+        gap = "a file cannot be read"
+    elif not counted:
+        gap = "no photograph can be graded"
+    elif unseen := sorted(views - seen):
+        gap = f"no photograph of the field '{unseen[0]}' can be graded"
+    else:
+        return EyeCall(side, members, "routine", counted)
+    return EyeCall(side, members, "ungradable", gap=gap)
+
+
+def missing_sides(eyes: Sequence[EyeCall]) -> list[str]:
+    stated = {eye.side for eye in eyes} - {""}
+    return [side for side in SIDES if stated and side not in stated]
+
+
+def decide(photographs: Sequence[Photograph], eyes: Sequence[EyeCall]) -> str:
+    if any(eye.decision == "refer" for eye in eyes):
+        return "refer"
+    needed = [eye for eye in eyes if eye.side] or eyes
+    is_whole = needed and not missing_sides(eyes) and not any(own.is_unread for own in photographs)
+    return "routine" if is_whole and all(eye.decision == "routine" for eye in needed) else "ungradable"

@@ -1,0 +1,45 @@
+"""The network that says whether a picture is a retina that can be graded."""
+
+from collections import OrderedDict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from common.networks.resnet import imagenet_resnet
+
+REASONS = ("focus", "exposure", "glare", "field", "processed", "other")
+
+
+class JudgeNet(nn.Module):
+    """Judges a picture with the first three stages of ResNet-18.
+
+    (N, 3, H, W) to the logits of gradable and ungradable. `look` also gives the logits of `REASONS`, which say why a
+    picture is ungradable if it is, and that of the share of a retina's detail that still shows.
+
+    Example:
+        >>> [part.shape[1] for part in JudgeNet().look(torch.rand(2, 3, 64, 64))]
+        [2, 6, 1]
+    """
+
+    STRIDED = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        resnet: Any = imagenet_resnet(18)
+        names = ("conv1", "bn1", "act", "maxpool", "layer1", "layer2", "layer3")
+        self.trunk = nn.Sequential(OrderedDict((name, getattr(resnet, name)) for name in names))
+        self.head = nn.Sequential(nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 2 + len(REASONS) + 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.look(x)[0]
+
+    def look(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        features = self.trunk(x.contiguous(memory_format=torch.channels_last))
+        return self.split(self.head(features.mean((2, 3))))
+
+    def split(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        return outputs[:, :2], outputs[:, 2:-1], outputs[:, -1:]
+
+    def heat_layer(self) -> nn.Module:
+        return self.trunk

@@ -1,0 +1,93 @@
+"""Write the manifests that the shipped retinopathy weights and the judge train on.
+
+    python scripts/eye_manifests.py APTOS DEEPDRID EVERYDAY RUNS
+
+APTOS and DEEPDRID each hold a labels.csv, and EVERYDAY pictures of anything but retinas. All manifests put a patient
+in the same split. APTOS's commonest grades are thinned outside its test split, so that more of the training time goes
+to DeepDRiD, whose photographs have the pixels to show small lesions. The last cycle of training has half of the rest.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from common.data.splits import Split, draw
+from common.errors import InputError
+from common.io.table import read_table, write_table
+from common.transforms.eye.judge_lessons import spoil
+from common.transforms.eye.outlining import LoadPhotographd
+from common.transforms.eye.visibility import poorness
+
+GRADED = ["image", "label", "patient_id", "group_id", "laterality", "site"]
+JUDGED = ["image", "label", "reason", "patient_id", "group_id", "split"]
+KEPT_OF_GRADE = {"0": 0.3, "2": 0.6}
+Row = dict[str, str]
+
+
+def rows_of(folder: Path, site: str) -> list[Row]:
+    rows = (row.cells for row in read_table(folder / "labels.csv", "image").rows)
+    return [cells | {"image": str(folder.absolute() / cells["image"]), "site": site} for cells in rows]
+
+
+def split_of(row: Row) -> str:
+    return Split().split_of((row.get("patient_id") or row["group_id"]).casefold())
+
+
+def marked(row: Row) -> str:
+    """DeepDRiD's overall mark is stricter than "ungradable", so its worst scores must agree. APTOS has no marks."""
+    if row.get("good_quality", "1") == "1":
+        return "gradable"
+    clarity, field, artifact = (int(row[name]) for name in ("clarity", "field", "artifact"))
+    if clarity <= 4 or artifact == 10 or field == 1:
+        return "ungradable"
+    return "gradable" if artifact <= 6 and field >= 6 else ""
+
+
+def spoilt_copies(rows: list[Row], folder: Path) -> Iterator[Row]:
+    """Training spoils its own photographs. Validation and the test need theirs on disk, and clearly poor."""
+    random = np.random.RandomState(0)
+    folder.mkdir(exist_ok=True)
+    for row in [row for row in rows if row["split"] != "train" and row["label"] == "gradable"][::2]:
+        pixels, kept = LoadPhotographd()(row)["image"].astype(np.float32) / 255, 1.0
+        while poorness(kept) < 1:
+            spoilt, reason, kept = spoil(pixels, random)
+        Image.fromarray(np.rint(spoilt * 255).astype(np.uint8)).save(path := folder / f"{Path(row['image']).stem}.png")
+        yield row | {"image": str(path.absolute()), "label": "ungradable", "reason": reason}
+
+
+def readable(rows: list[Row]) -> Iterator[Row]:
+    """Grey and blank pictures are refused before the judge sees them."""
+    for row in rows:
+        with suppress(InputError):
+            LoadPhotographd()(row)
+            yield row
+
+
+def main(aptos: Path, deepdrid: Path, everyday: Path, runs: Path) -> None:
+    runs.mkdir(parents=True, exist_ok=True)
+    retinas = [
+        row
+        for row in rows_of(aptos, "APTOS")
+        if split_of(row) == "test" or draw(0, row["group_id"], "thinning") < KEPT_OF_GRADE.get(row["label"], 1)
+    ] + rows_of(deepdrid, "DeepDRiD")
+    write_table(runs / "photographs.csv", GRADED, retinas)
+    fewer = [
+        row
+        for row in retinas
+        if split_of(row) != "train" or "patient_id" in row or draw(0, row["group_id"], "half") < 0.5
+    ]
+    write_table(runs / "fewer_photographs.csv", GRADED, fewer)
+
+    judged = [row | {"label": marked(row), "split": split_of(row)} for row in retinas if marked(row)]
+    others = [{"image": str(path.absolute()), "group_id": path.stem} for path in sorted(everyday.iterdir())[::2]]
+    others = [row | {"label": "ungradable", "reason": "other", "split": split_of(row)} for row in others]
+    made = readable([*spoilt_copies(judged, runs / "spoilt"), *others])
+    write_table(runs / "judged.csv", JUDGED, [*judged, *made])
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

@@ -1,0 +1,96 @@
+"""Sorting photographs into exams."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+from common.data.picture_visits import picture_visits_from
+from common.errors import InputError
+from tests.samples import dicom_image, item, saved, saved_picture, write_csv
+
+PIXELS = np.zeros((8, 8, 3), np.uint8)
+
+
+def photograph(path, patient, side, day="20240101", modality="OP", **tags):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return saved(
+        dicom_image(PIXELS, modality, "RGB", 8, PatientID=patient, StudyDate=day, ImageLaterality=side, **tags), path
+    )
+
+
+def sides(source):
+    return [
+        (visit.patient_id, str(visit.date or ""), "".join(sorted(p.side_and_view()[0] or "?" for p in visit.pictures)))
+        for visit in picture_visits_from(source, ("OP",))
+    ]
+
+
+@pytest.mark.parametrize("zipped", [False, True])
+def test_a_days_studies_are_one_exam_unless_they_may_be_several_people(tmp_path, zipped):
+    export = tmp_path / "export"
+    for side in "LR":
+        photograph(export / f"a{side}", "a", side)
+        photograph(export / f"born{side}", "born", side, PatientBirthDate=f"19{ord(side)}0101")
+        for study in "12":
+            photograph(export / f"dummy{side}{study}", "dummy", side, StudyInstanceUID=f"1.{study}")
+    photograph(export / "later", "a", "L", "20250101")
+    photograph(export / "scan", "a", "L", modality="OPT")
+    saved_picture(export / "loose.JPG", PIXELS)
+    (export / "notes.txt").write_text("no exam")
+    source = tmp_path / shutil.make_archive(tmp_path / "all", "zip", export) if zipped else export
+    expected = [("a", "2024-01-01", "LR"), ("a", "2025-01-01", "L"), ("", "", "?")]
+    expected += [("born", "2024-01-01", side) for side in "LR"] + [("dummy", "2024-01-01", "LR")] * 2
+    assert sorted(sides(source)) == sorted(expected)
+
+
+def test_a_manifest_as_people_type_it(tmp_path):
+    for name in "abcd":
+        saved_picture(tmp_path / f"{name}.png", PIXELS)
+    photograph(tmp_path / "e.dcm", "other", "L", day="")
+    text = "Clinic list\n\nImage;Patient ID;Laterality\n"
+    text += "a.png;P01;left\nb.png;p-1;OD\nb.png;p1;r\n;;\nc.png;Unknown;\nd.png;Unknown;\ne.dcm;2;\n"
+    (tmp_path / "list.csv").write_text(text)
+    assert sides(tmp_path / "list.csv") == [("2", "", "L"), ("P01", "", "LR"), ("", "", "?"), ("", "", "?")]
+
+
+def test_rows_that_may_mix_people_up_are_not_taken_on_trust(tmp_path):
+    for name, sex in ("aF", "bM"):
+        photograph(tmp_path / name, name, "L", PatientSex=sex)
+    both = photograph(tmp_path / "both", "c", "L", Laterality="R")
+    saved_picture(tmp_path / "d.png", PIXELS)
+    rows = [("a", "1"), ("b", "1"), ("d.png", "2"), ("d.png", "")]
+    mixed, ditto, _ = picture_visits_from(
+        write_csv(tmp_path / "list.csv", [{"image": i, "patient_id": p} for i, p in rows]), ("OP",)
+    )
+    assert "birth date or sex" in mixed.remark and "Row 5 has no patient_id" in ditto.pictures[1].problem
+    with pytest.raises(InputError, match="Laterality differ"):
+        picture_visits_from(both, ("OP",))[0].pictures[0].side_and_view()
+
+
+def test_a_bad_row_stays_with_its_patient(tmp_path):
+    photograph(tmp_path / "a.dcm", "a", "L")
+    rows = [("a.dcm", ""), ("lost.dcm", "R"), ("a.dcm", "both")]
+    manifest = write_csv(tmp_path / "list.csv", [{"image": i, "patient_id": "a", "laterality": s} for i, s in rows])
+    (visit,) = picture_visits_from(manifest, ("OP",))
+    fine, lost, both = (picture.problem for picture in visit.pictures)
+    assert not fine and "Row 3" in lost and "does not exist" in lost and "'both' is not a side" in both
+
+
+def test_a_damaged_file_is_told_to_the_patient_whose_folder_it_is_in(tmp_path):
+    for side in "LR":
+        photograph(tmp_path / "a" / side, "a", side)
+    (tmp_path / "a/third.dcm").touch()
+    (visit,) = picture_visits_from(tmp_path, ("OP",))
+    assert "third.dcm: is empty" in visit.remark
+
+
+def test_dicom_names_the_field(tmp_path):
+    position = item(CodeValue="111900", CodingSchemeDesignator="DCM", CodeMeaning="Macula centered")
+    photograph(tmp_path / "a", "a", "", Laterality="R", RelativeImagePositionCodeSequence=position)
+    assert picture_visits_from(tmp_path, ("OP",))[0].pictures[0].side_and_view() == ("R", "macula centered")
+
+
+def test_an_empty_folder_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no JPEG, PNG or TIFF"):
+        picture_visits_from(tmp_path, ("OP",))

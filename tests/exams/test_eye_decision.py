@@ -1,0 +1,111 @@
+"""From photographs' scores to a patient's decision, and the figures and thresholds that rest on it."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from common.data import Case, Task
+from common.exams.eye.decision import Photograph, call_eyes, decide, is_graded
+from common.exams.eye.figures import by_eye_and_patient, patient_scores
+from common.metrics.calibration import threshold_for
+from common.transforms.eye.judge import Verdict
+
+GRADES = Task(["none", "mild", "moderate", "severe", "proliferative"], referable_from=2, modality="eye")
+RIGHT, LEFT = Photograph("R", score=0.1), Photograph("L", score=0.1)
+
+
+def decision(*photographs):
+    return decide(photographs, call_eyes(photographs, 0.3))
+
+
+@pytest.mark.parametrize(
+    ("photographs", "expected"),
+    [
+        ([RIGHT, LEFT], "routine"),
+        ([RIGHT, LEFT, Photograph("L")], "routine"),
+        ([RIGHT, LEFT, Photograph()], "routine"),
+        ([RIGHT, Photograph("L", "macula", 0.1), Photograph("L", "macula")], "routine"),
+        ([Photograph(score=0.1)], "routine"),
+        ([RIGHT, RIGHT], "ungradable"),
+        ([RIGHT, Photograph(score=0.1)], "ungradable"),
+        ([RIGHT, Photograph("L")], "ungradable"),
+        ([RIGHT, Photograph("L", "disc", 0.1), Photograph("L", "macula")], "ungradable"),
+        ([RIGHT, LEFT, Photograph(is_unread=True)], "ungradable"),
+        ([Photograph(score=0.1), Photograph()], "ungradable"),
+        ([Photograph("R", "macula", 0.1), Photograph("L", "disc", 0.1)], "ungradable"),
+        ([Photograph("R", "od macula", 0.1), Photograph("L", "os macula", 0.1)], "routine"),
+        ([], "ungradable"),
+        ([Photograph("L", score=0.3)], "refer"),
+        ([RIGHT, LEFT, Photograph("L", score=0.45)], "routine"),
+        ([RIGHT, Photograph("L", score=0.2), Photograph("L", score=0.45)], "refer"),
+        ([RIGHT, *[LEFT] * 5, Photograph("L", score=0.5)], "refer"),
+        ([RIGHT, LEFT, Photograph(score=0.9)], "refer"),
+    ],
+)
+def test_decisions(photographs, expected):
+    assert decision(*photographs) == expected
+
+
+def test_spoiling_or_losing_the_healthy_photographs_never_lifts_a_referral_or_clears_a_patient():
+    random = np.random.default_rng(0)
+    for _ in range(500):
+        own = [
+            Photograph(random.choice(["L", "R", ""]), random.choice(["", "a"]), random.choice([None, 0.1, 0.1, 0.9]))
+            for _ in range(random.integers(1, 6))
+        ]
+        before = decision(*own)
+        assert (before == "refer") == any(p.score == 0.9 for p in own) and decision(*own[::-1]) == before
+        at = random.integers(len(own))
+        for is_unread in (False, True) if own[at].score != 0.9 else ():
+            after = decision(*own[:at], Photograph(own[at].side, own[at].view, None, is_unread), *own[at + 1 :])
+            assert after in (before, "ungradable") and (after == "refer") == (before == "refer")
+
+
+def test_a_poor_photograph_counts_only_with_plain_disease():
+    poor, blank, other = Verdict("glare", 0.5), Verdict("exposure", 0.05), Verdict("other", 0.9)
+    assert is_graded(Verdict(), 0.01, 0.3) and is_graded(poor, 0.9, 0.3)
+    assert not any(is_graded(*own) for own in [(poor, 0.5, 0.3), (poor, 0.9, 0.95), (blank, 1, 0.3), (other, 1, 0.3)])
+
+
+def test_a_grade_never_contradicts_the_decision():
+    random = np.random.default_rng(0)
+    probabilities, thresholds = random.dirichlet(np.full(5, 0.3), 2000), random.random(2000)
+    grades = GRADES.decide(probabilities, thresholds)
+    assert np.array_equal(grades >= 2, GRADES.score(probabilities) >= thresholds)
+    assert GRADES.decide(np.eye(5), 0.3).tolist() == [0, 1, 2, 3, 4]
+    assert GRADES.decide(np.array([0.4, 0.2, 0.3, 0.05, 0.05]), 0.3) == 2
+
+
+def test_figures_by_eye_and_by_patient(tmp_path):
+    rows = [  # patient, side, label, and the grade that is given, if any
+        *[("a", "L", 3, 0), ("a", "L", 3, 3), ("a", "R", 0, 0)],
+        *[("b", "L", 2, None), ("b", "R", 0, 0)],
+        *[("c", "L", 2, 0), ("c", "R", 1, 1)],
+        *[("d", "left", 0, 0), ("d", "OD", 0, 0), ("d", "R", 0, None)],
+        *[("e", "L", 0, 0)],
+        *[("f", "L", 0, 0), ("f", "R", None, None)],
+    ]
+    cases = []
+    for i, (patient, side, label, _) in enumerate(rows):
+        (path := tmp_path / f"{i}.png").touch()
+        cases.append(Case(i, {"patient_id": patient, "Laterality": side}, path, label=label))
+    graded = {i: np.eye(5)[row[3]] for i, row in enumerate(rows) if row[3] is not None}
+    found = by_eye_and_patient(GRADES, cases, graded, (), 0.3)
+    eye, patient = ({k: v["value"] for k, v in found[level]["metrics"].items()} for level in ("by_eye", "by_patient"))
+    assert (found["by_eye"]["eyes"], eye["share_graded"], eye["accuracy"]) == pytest.approx((10, 0.9, 8 / 9), abs=1e-5)
+    assert (found["by_patient"]["exams"], found["by_patient"]["referable"]) == (5, 3)
+    assert list(patient.values()) == pytest.approx([2 / 3, 1 / 3, 1 / 2, 0, 3 / 5], abs=1e-5)
+
+
+def test_a_patients_score_is_that_of_the_worse_eye_at_one_visit():
+    rows = [("a", "2024-01-31", 0), ("A", "31.1.2024", 2), ("a", "2025-01-01", 0), ("b", "", 1)]
+    cases = [Case(i, {"patient_id": p, "study_date": d}, Path(str(i)), label=g) for i, (p, d, g) in enumerate(rows)]
+    positive, scores = patient_scores(GRADES, cases, np.array([0.7, 0.2, 0.1, 0.3]))
+    assert (positive.tolist(), scores.tolist()) == ([True, False, False], [0.7, 0.1, 0.3])
+
+
+def test_a_threshold_with_confidence_keeps_its_sensitivity_that_often():
+    draws, positive = np.random.default_rng(0).random((400, 150)), np.ones(150, bool)
+    sure, plain = (np.mean([threshold_for(0.9, positive, own, c) <= 0.1 for own in draws]) for c in (0.95, None))
+    assert 0.93 < sure < 1 and plain < 0.7
