@@ -17,7 +17,7 @@ def at_full_size(path):
     lab[..., 0] = cv2.createCLAHE(2, (8, 8)).apply(lab[..., 0])
     image = cv2.cvtColor(lab, cv2.COLOR_LAB2RGB)
     image = cv2.addWeighted(image, 4, cv2.GaussianBlur(image, (0, 0), 10), -4, 128)
-    return cv2.resize(image, (224, 224), interpolation=cv2.INTER_AREA)
+    return cv2.resize(image, (384, 384), interpolation=cv2.INTER_AREA)
 
 
 def run(folder):

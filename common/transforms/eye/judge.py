@@ -26,7 +26,7 @@ _DARKEST_GREEN, _DARKEST_MIDDLE = 14 / 255, 0.6
 _SOME_DETAIL = 0.2
 _WORDS = {
     "focus": "focus: it is blurred or hazy. Focus on the vessels, clean the lens, and take it again",
-    "exposure": "exposure: it is too dark, too bright or too grainy. Adjust the flash, and take it again",
+    "exposure": "exposure: it is too dark, too bright, grainy or in shadow. Adjust the flash, and take it again",
     "glare": "glare: reflections hide the retina. Correct the camera's distance, and take it again",
     "field": "field: too little of the retina is in view. Centre the camera, lift the lid, and take it again",
     "size": "too small: small lesions do not show at this size. Use the full-size photograph",
