@@ -21,6 +21,7 @@ from common.data.marks import scans_to_search
 from common.data.sources import Point, cases_from
 from common.errors import InputError, plain_errors
 from common.io.output_folder import OutputFolder
+from common.scoring.breast_exam import BreastReader
 from common.scoring.detector import Detector
 from common.scoring.eye_exam import EyeReader
 from common.scoring.loop import score_all
@@ -54,7 +55,7 @@ def read(
     An exam that cannot be read gets an error row, and is in the result's `failed`.
 
     Args:
-        kind: "lung" or "eye".
+        kind: "lung", "eye" or "breast".
         source: a folder of any number of patients, a zip, one file, or a manifest.
         detector, outliner, judge, weights: model.pt files to use for the shipped ones. `weights` are classifiers'.
         resume: keep the exams that were read into `output` before, with the same weights and unchanged files.
@@ -72,13 +73,15 @@ def read(
     match str(kind).lower():
         case "lung":
             reader = _lung_reader(files, detector, outliner, judge)
-        case "eye" if detector:
-            raise InputError("An eye exam needs no detector. Leave that option out.")
+        case "eye" | "breast" if detector:
+            raise InputError("Only a lung exam needs a detector. Leave that option out.")
         case "eye":
             reader = EyeReader(*_load_all("retinopathy", files, outliner, judge))
+        case "breast":
+            reader = BreastReader(*_load_all("mammogram", files, outliner, judge))
         case _:
             raise InputError(
-                f"There is no kind of exam '{kind}' to read; expected lung or eye. For single images, use predict."
+                f"There is no kind of exam '{kind}'; expected lung, eye or breast. For single images, use predict."
             )
     return ReadJob(reader, OutputFolder(output), resume, notes).run(Path(source))
 
@@ -131,7 +134,7 @@ def load(
 
     Args:
         outliner: for a nodule bundle, an outliner's model.pt to use instead of the shipped one.
-        judge: for the retinopathy bundle, likewise a judge's.
+        judge: for the retinopathy or the mammogram bundle, likewise a judge's.
 
     Example:
         >>> load("retinopathy").score("retina.png")["referable"]
@@ -291,7 +294,7 @@ def calibrate(
 
     Args:
         sensitivity: the share of new positive cases that the threshold is to catch, such as 0.95. For eyes it
-            is a share of referable patients, and 0.9 unless given.
+            is a share of referable patients, and 0.9 unless given. For mammograms it is a share of breasts, and 0.85.
 
     Example:
         >>> weights = calibrate("cnn_elm", "labels.csv", "calibrated")

@@ -10,7 +10,7 @@ from common.errors import InputError
 
 _PACKAGE = Path(__file__).parent
 BUNDLES_DIR = _PACKAGE / "bundles" if (_PACKAGE / "bundles").is_dir() else _PACKAGE.parent / "bundles"
-OUTLINER, DETECTOR, JUDGE = "outliner", "detector", "judge"
+OUTLINER, DETECTOR, JUDGE, BREAST_JUDGE = "outliner", "detector", "judge", "breast_judge"
 
 
 @dataclass(frozen=True)

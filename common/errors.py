@@ -12,9 +12,15 @@ class InputError(ValueError):
 class UngradableError(InputError):
     """The image is sound, but does not show enough to be judged. That is an answer, and no failure."""
 
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+
 
 class OtherKindError(InputError):
     """The image is sound, but its header or its format shows that it is not of the kind that was asked for."""
+
+    reason = "other kind"
 
 
 class BlankImageError(InputError):

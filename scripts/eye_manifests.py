@@ -20,7 +20,7 @@ from common.errors import InputError
 from common.io.table import read_table, write_table
 from common.transforms.eye.judge_lessons import spoil
 from common.transforms.eye.outlining import LoadPhotographd
-from common.transforms.eye.visibility import poorness
+from common.transforms.eye.visibility import POOR
 
 GRADED = ["image", "label", "patient_id", "group_id", "laterality", "site"]
 JUDGED = ["image", "label", "reason", "patient_id", "group_id", "split"]
@@ -53,7 +53,7 @@ def spoilt_copies(rows: list[Row], folder: Path) -> Iterator[Row]:
     folder.mkdir(exist_ok=True)
     for row in [row for row in rows if row["split"] != "train" and row["label"] == "gradable"][::2]:
         pixels, kept = LoadPhotographd()(row)["image"].astype(np.float32) / 255, 1.0
-        while poorness(kept) < 1:
+        while kept > POOR:
             spoilt, reason, kept = spoil(pixels, random)
         Image.fromarray(np.rint(spoilt * 255).astype(np.uint8)).save(path := folder / f"{Path(row['image']).stem}.png")
         yield row | {"image": str(path.absolute()), "label": "ungradable", "reason": reason}

@@ -10,39 +10,32 @@ from which reports quote them.
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock
 from PIL import Image
 
 from common import api
-from common.catalog import find_bundle
 from common.data.manifest import Case, read_manifest
 from common.errors import InputError
 from common.exams import Eye
-from common.io.files import read_json, write_json
 from common.io.opening import as_picture
-from common.outputs.evaluation import summary_of
-from common.outputs.outcomes import Outcomes
 from common.scoring.model import Model
 from common.transforms.eye.outlining import LoadPhotographd
 from common.transforms.eye.spoiling import WAYS
-from common.weights.record import read_record
+from scripts.measuring import keep, summary_from
 from scripts.unseen_spoils import UNSEEN
 
-RESULTS = Path(__file__).parents[1] / "docs/results/eyes.json"
 SEVERE_EACH, HEALTHY_EACH, THUMBNAILS = 10, 3, 50
 
 
 def outcome(model: Model, image: Any) -> str:
     """As `predict` would have it. The grader is spared the photographs on which its answer would not count."""
     try:
-        prepared = model.prepare({"image": image, "keep_poor": True})
+        prepared = model.prepare({"image": image, "keep": "poor"})
         assert isinstance(prepared.finding, Eye)
-        if not prepared.finding.verdict.can_show_disease:
+        if not prepared.finding.verdict.bears_out(1, 0):
             return "ungradable"
         cells = model.cells(prepared.scored(model.task, [model.infer(prepared.inputs[0])], [model.info]))
     except InputError:
@@ -60,17 +53,11 @@ def tested(model: Model, runs: Path) -> list[Case]:
 
 
 def sites(model: Model, _idrid: Path, _others: Path, runs: Path) -> dict[str, Any]:
-    found, table = {}, read_manifest(runs / "retinopathy/predictions.csv", model.task, labelled=True)
-    for site in ("DeepDRiD", "APTOS"):
-        cases = [case for case in table.cases if case.cells["site"] == site]
-        outcomes = Outcomes(replace(table, cases=cases), model.task, [model.info])
-        for index, case in enumerate(cases):
-            if case.cells["status"] == "ok":
-                outcomes.probabilities[index] = np.array([[case.cells[f"p_{g}"] for g in model.task.labels]], float)
-            else:
-                outcomes.ungradable[index] = case.cells["message"]
-        found[f"{site}, test split"] = summary_of(outcomes)
-    return found
+    table = read_manifest(runs / "retinopathy/predictions.csv", model.task, labelled=True)
+    return {
+        f"{site}, test split": summary_from(model, table, [case for case in table.cases if case.cells["site"] == site])
+        for site in ("DeepDRiD", "APTOS")
+    }
 
 
 def idrid(_model: Model, folder: Path, _others: Path, runs: Path) -> dict[str, Any]:
@@ -129,11 +116,7 @@ def others(model: Model, _idrid: Path, folder: Path, _runs: Path) -> dict[str, A
 def main(name: str, *folders: Path) -> None:
     measure = {own.__name__: own for own in (sites, idrid, spoilt, thumbnails, others)}[name]
     found = measure(api.load("retinopathy"), *folders)
-    with FileLock(folders[-1] / "eyes.lock"):
-        write_json(RESULTS, (read_json(RESULTS) if RESULTS.is_file() else {}) | found)
-        if name in ("sites", "idrid"):
-            record = read_record(weights := find_bundle("retinopathy").weights)
-            write_json(weights.with_suffix(".json"), record | {"other_tests": record.get("other_tests", {}) | found})
+    keep("eyes", found, folders[-1], "retinopathy" * (name in ("sites", "idrid")))
 
 
 if __name__ == "__main__":

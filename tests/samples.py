@@ -122,8 +122,11 @@ def labelled_set(folder, kind, count=12, seed=0):
         elif kind == "judge":
             pixels = cv2.convertScaleAbs(np.rot90(eye, i).copy(), alpha=1 - i / 50)
             saved_picture(folder / (name := f"{i}.png"), blurred(pixels) if label else pixels)
+        elif kind == "breast_judge":
+            pixels = synthetic_mammogram(seed=i)
+            saved_picture(folder / (name := f"{i}.png"), 255 - pixels if label else pixels)
         elif kind == "mammogram":
-            name = f"{i}.png"
+            name, row = f"{i}.png", {"boxes": "160 240 60 60" * label}
             Image.fromarray(synthetic_mammogram(bool(label), seed * 1000 + i)).save(folder / name)
         else:
             name, radius = f"{i}.nii.gz", 2.5 + 6 * label + random.random()

@@ -20,7 +20,7 @@ VARIANTS = [pytest.param(bundle, name, id=f"{bundle.name}-{name}") for bundle in
 QUICK = {
     "cnn_elm": {"network_def#backbone#hidden": 50},
     "retinopathy": {"reader#size": 64, "pretraining": None},
-    "mammogram": {"pretraining": None},
+    "mammogram": {"pretraining": None, "reader#size": [64, 48], "network_def#backbone#width": 48},
 }
 
 
@@ -37,13 +37,14 @@ def any_bundle(request):
 @pytest.fixture(scope="module")
 def manifest_of(tmp_path_factory, nodule_set):
     made = {
-        name: labelled_set(tmp_path_factory.mktemp(name), name, 8) for name in ("retinopathy", "judge", "mammogram")
+        name: labelled_set(tmp_path_factory.mktemp(name), name, 8)
+        for name in ("retinopathy", "judge", "mammogram", "breast_judge")
     }
     return lambda bundle: made.get(bundle.name, nodule_set)
 
 
-def test_there_are_five_papers_and_three_helpers():
-    assert {bundle.name for bundle in EVERY_BUNDLE} == {*PAPERS, "outliner", "detector", "judge"}
+def test_there_are_five_papers_and_four_helpers():
+    assert {bundle.name for bundle in EVERY_BUNDLE} == {*PAPERS, "outliner", "detector", "judge", "breast_judge"}
 
 
 def test_it_is_configuration_weights_and_a_card(any_bundle):
@@ -102,6 +103,7 @@ def test_it_trains_to_weights_that_load(name, variant, manifest_of, tmp_path):
     bundle = find_bundle(name)
     shipped = bundle.weights.read_bytes()
     settings = {"epochs": 1, **QUICK.get(bundle.name, {})}
+    settings |= {"weights": None} if name == "mammogram" else {}  # the shipped weights fit only their own width
     weights = api.train(bundle.name, manifest_of(bundle), tmp_path, variant=variant, settings=settings)
     assert api.load(bundle.name, weights).info.record["variant"] == (variant or "default")
     assert {row["status"] for row in read_csv(tmp_path / "predictions.csv")} == {"ok"}

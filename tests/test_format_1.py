@@ -10,6 +10,7 @@ import pytest
 
 from common import api
 from common.catalog import find_bundle
+from common.demo.mammogram import synthetic_mammogram
 from common.errors import InputError
 from common.study import run_study
 from common.training.earlier_recipe import earlier_items
@@ -105,17 +106,18 @@ def test_a_copied_config_trains(tmp_path):
     assert api.load("anisotropic", weights).info.record["epochs"] == 12
 
 
-@pytest.mark.parametrize("name", ["dirlean", "anisotropic", "cnn_elm", "retinopathy"])
+@pytest.mark.parametrize("name", ["dirlean", "anisotropic", "cnn_elm", "retinopathy", "mammogram"])
 def test_a_run_of_any_recipe_finds_its_own_settings_again(name):
     bundle, stored = find_bundle(name), json.loads((STORED / "recipes.json").read_text())[name]
-    earlier = "aptos_224" if name == "retinopathy" else "labels_only"
+    earlier = {"retinopathy": "aptos_224", "mammogram": "inbreast_512"}.get(name, "labels_only")
     for variant, expected in stored.items():
         with warnings.catch_warnings(action="ignore"):
             config, before = (
                 monai.bundle.ConfigParser.load_config_files(bundle.config_files("train", names))
                 for names in (variant, f"{earlier},{variant}")
             )
-        for found in (config | earlier_items(bundle, config, expected), before | {"variant": expected["variant"]}):
+        by_hand = [] if (name, variant) == ("mammogram", "imagenet") else [before | {"variant": expected["variant"]}]
+        for found in (config | earlier_items(bundle, config, expected), *by_hand):
             assert differences(binding_settings(found), binding_settings(expected)) == [], variant
         assert (config | earlier_items(bundle, config, expected))["weights"] == before["weights"]
 
@@ -125,3 +127,10 @@ def test_the_weights_that_retinopathy_runs_started_from_are_kept_and_score_the_s
     model = api.load("retinopathy", find_bundle("retinopathy").root / "models/aptos_224/model.pt", device="cpu")
     assert model.info.record["weights_hash"] == "387266f01c0a5f47"
     assert [model.score(tmp_path / f"{i}.png")["p_2"] for i in (0, 1)] == pytest.approx([7.2e-05, 0.756763], abs=1e-3)
+
+
+def test_the_first_mammogram_weights_are_kept_and_score_the_same():
+    model = api.load("mammogram", find_bundle("mammogram").root / "models/inbreast_512/model.pt", device="cpu")
+    assert model.info.record["weights_hash"] == "cf474d9d3a36c04e"
+    scores = [model.score(synthetic_mammogram(mass))["p_malignant"] for mass in (False, True)]
+    assert scores == pytest.approx([0.059752, 0.255055], abs=1e-3)

@@ -32,7 +32,8 @@ def test_training_differs_only_in_the_recipe():
         own = {key: item for key, item in config(bundle, "train.json").items() if key not in OWN}
         for part in ("train", "validate"):
             del own[part]["preprocessing"]["transforms"][2]  # which of a case's targets go into a batch
-        own["train"]["finish"].pop("threshold", None)
+        for key in ("threshold", "confidence"):
+            own["train"]["finish"].pop(key, None)
         del own["initialize"][3:], own["validate"]["handlers"][1:]
         return json.dumps(own)
 

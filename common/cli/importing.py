@@ -82,6 +82,34 @@ def inbreast(folder: Folder, output: Output) -> None:
 
 
 @app.command()
+def cbis(folder: Folder, output: Output) -> None:
+    """CBIS-DDSM: the case description tables and the DICOM files. Masks become boxes."""
+    from common.data.importers.mammograms import import_cbis
+
+    _write(output, lambda: import_cbis(folder))
+
+
+@app.command()
+def rsna(folder: Folder, output: Output) -> None:
+    """RSNA Screening Mammography: train.csv and its images."""
+    from common.data.importers.mammograms import import_rsna
+
+    _write(output, lambda: import_rsna(folder))
+
+
+@app.command()
+def boxes(
+    manifest: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="Labelled mammograms.")],
+    table: Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="image, x, y, width and height.")],
+    output: Output,
+) -> None:
+    """A manifest of mammograms, with the boxes of a table that has a row for each lesion."""
+    from common.data.importers.mammograms import import_boxes
+
+    _write(output, lambda: import_boxes(manifest, table))
+
+
+@app.command()
 def folders(
     folder: Folder,
     output: Output,

@@ -18,7 +18,7 @@ _WORDS = {"refer": "Refer", "ungradable": "Not judged", "routine": "Routine"}
 
 @app.command()
 def read(
-    kind: Annotated[str, typer.Argument(help="The kind of exam: lung or eye.")],
+    kind: Annotated[str, typer.Argument(help="The kind of exam: lung, eye or breast.")],
     source: Annotated[
         Path, typer.Argument(help="A PACS export of any number of patients, a zip, one file, or a manifest.")
     ],

@@ -129,13 +129,15 @@ def _refuse(weights: list[Path] | None, **options: object) -> None:
 
 @app.command()
 def demo(output: Output = Path("output/demo")) -> None:
-    """Read a synthetic lung exam and an eye exam, and score other built-in samples."""
-    from common.demo.run import read_demo_export, read_demo_eyes, score_samples
+    """Read a lung exam, an eye exam and a mammography exam, and score other built-in samples."""
+    from common.demo.run import read_demo_breasts, read_demo_export, read_demo_eyes, score_samples
 
     print("A synthetic patient's chest CT, and that of a year before")
     show_worklist(read_demo_export(output))
     print("\nTwo photographs of one patient's eyes, of which one is out of focus")
     show_worklist(read_demo_eyes(output))
+    print("\nA synthetic patient's four mammograms, with a mass in the left breast")
+    show_worklist(read_demo_breasts(output))
     for title, results in score_samples(output):
         print(f"\n{title}")
         show_results(results)

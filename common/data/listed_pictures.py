@@ -4,17 +4,15 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydicom.dataset import Dataset
-
 from common.data.manifest import Case, Manifest
 from common.errors import InputError
-from common.io.dicom_file import File, is_dicom, quiet_pydicom, read_some, text_of
+from common.io.dicom_file import File, is_dicom, read_some
+from common.io.dicom_views import KEYWORDS, sides_of, view_of
 
 _SIDES = {
-    **dict.fromkeys(("l", "left", "left eye", "le", "os"), "L"),
-    **dict.fromkeys(("r", "right", "right eye", "re", "od"), "R"),
+    **dict.fromkeys(("l", "left", "left eye", "left breast", "le", "os"), "L"),
+    **dict.fromkeys(("r", "right", "right eye", "right breast", "re", "od"), "R"),
 }
-_KEYWORDS = ("SpecificCharacterSet", "ImageLaterality", "Laterality", "RelativeImagePositionCodeSequence")
 
 
 @dataclass(frozen=True)
@@ -44,12 +42,7 @@ class ListedPicture:
         """The manifest's, or else DICOM's. Each is "" if neither gives it."""
         if self.problem or not is_dicom(file := self.file()):
             return self.side, self.view
-        header = read_some(file, _KEYWORDS)
-        with quiet_pydicom():
-            stated = (text_of(header, keyword).upper() for keyword in ("ImageLaterality", "Laterality"))
-            sides = {own for own in stated if own in ("L", "R")}
-            position = (header.get("RelativeImagePositionCodeSequence") or [Dataset()])[0]
-            view = text_of(position, "CodeMeaning").casefold()
+        sides, view = sides_of(header := read_some(file, KEYWORDS)), view_of(header)
         if len(sides) > 1 and not self.side:
             raise InputError(f"{file}: its ImageLaterality and its Laterality differ. Give its side in a manifest.")
         return self.side or "".join(sides), self.view or view
@@ -64,7 +57,7 @@ def listed_in(case: Case) -> ListedPicture:
 
 
 def check_sides(manifest: Manifest) -> None:
-    """Refuse, before any work is done, sides that figures by eye could not use."""
+    """Refuse, before any work is done, sides that figures by eye or by breast could not use."""
     problems = {}
     for case in manifest.cases:
         try:

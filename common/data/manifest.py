@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from common.data.boxes import Box, parse_boxes
 from common.data.ids import canonical_id, is_rounded
 from common.data.json_lists import MIN_DETECTION_SCORE, read_json_table
 from common.data.ratings import RATING_COLUMNS, highest_rating, parse_ratings
@@ -18,7 +19,7 @@ FRAMES = ("lps", "ras", "voxel")
 POINT_COLUMNS = ("coordX", "coordY", "coordZ")
 GROUP_COLUMNS = ("patient_id", "group_id")
 _KNOWN = ["label", *GROUP_COLUMNS, *POINT_COLUMNS, "series_uid", "split", "malignancy_ratings", "diameter_mm"]
-_KNOWN += ["mask", *RATING_COLUMNS.values()]
+_KNOWN += ["mask", "boxes", *RATING_COLUMNS.values()]
 _UNGRADABLE = {"ungradable", "ungradeable"}
 _BLANKS = ("", "na", "n/a", "nan", "null", "#n/a")
 
@@ -33,6 +34,7 @@ class Case:
         detection_size_mm: the size of the detector's box, if the point is its centre.
         ratings, other_ratings: each reader's, of malignancy, and by name of the rest.
         mask: the file that outlines its nodule.
+        boxes: its lesions in a mammogram, or None if they have not been marked.
         marked_ungradable: its label says that it cannot be graded. It has no `label` then.
     """
 
@@ -50,6 +52,7 @@ class Case:
     mask: Path | None = None
     other_ratings: dict[str, tuple[int, ...]] = field(default_factory=dict)
     marked_ungradable: bool = False
+    boxes: tuple[Box, ...] | None = None
 
     def cell(self, column: str) -> str:
         """Its cell in an optional column, however that is spelt, or "" if it is blank."""
@@ -200,7 +203,7 @@ def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, lab
         problems.append(f"{column}: a spreadsheet has rounded it to {cells[column]}. Restore it, in a text column.")
     if not cells["image"]:
         problems.append("image: it is blank.")
-    is_marked = labelled and task.modality == "eye" and cells.get("label", "").casefold() in _UNGRADABLE
+    is_marked = labelled and task.by_side and cells.get("label", "").casefold() in _UNGRADABLE
     is_marked &= not _UNGRADABLE & {name.casefold() for name in task.classes}
     other_ratings = {
         name: parsed(column, partial(parse_ratings, highest=highest_rating(name)))
@@ -219,6 +222,7 @@ def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, lab
         diameter_mm=parsed("diameter_mm", number) if task.modality == "lung" else None,
         detection_size_mm=parsed("detection_size_mm", number, optional=False) if is_box else None,
         mask=parsed("mask", file) if task.modality == "lung" else None,
+        boxes=parsed("boxes", parse_boxes) if task.modality == "breast" else None,
         other_ratings={name: ratings for name, ratings in other_ratings.items() if ratings},
         problem=" ".join(problems),
     )

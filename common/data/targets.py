@@ -22,18 +22,22 @@ class Targets:
         uncertain_is_malignant: an unlabelled nodule whose mean rating is 3 counts as malignant.
         use_outlines: also teach each nodule's mask and its other ratings, where the manifest has them. A nodule then
             counts for more, the more readers rated it.
-        use_reasons: also teach the judge a picture's `reason`, where the manifest has one.
+        use_boxes: also teach where a mammogram's lesions lie, where the manifest has `boxes`.
+        reasons_of: for a judge, "retina" or "breast". It is then also taught the `reason` of a row that has one.
     """
 
     use_ratings: bool = False
     uncertain_is_malignant: bool = False
     use_outlines: bool = False
-    use_reasons: bool = False
+    use_boxes: bool = False
+    reasons_of: str = ""
 
     def extras(self, case: Case) -> dict[str, np.ndarray]:
-        """Its `ratings` from 0 to 1, NaN where there are none, and its `weight` in the loss; or its `reason`."""
-        if self.use_reasons:
-            return {"reason": np.array(_reason_of(case))}
+        """Its `ratings` from 0 to 1, NaN where there are none, and its `weight`; or its `reason` or `lesion_count`."""
+        if self.reasons_of:
+            return {"reason": np.array(_reason_of(case, REASONS[self.reasons_of]))}
+        if self.use_boxes:
+            return {"lesion_count": np.array(len(case.boxes or ()))}
         if not self.use_outlines:
             return {}
         weight = np.sqrt(min(len(case.ratings), 4) / 4) if case.ratings else 1
@@ -46,17 +50,17 @@ class Targets:
     def distribution(self, case: Case, num_classes: int) -> np.ndarray | None:
         """Class probabilities to teach, or None for a case with nothing to teach."""
         label = self.label(case)
-        if self.use_reasons:
-            _reason_of(case)  # so that a wrong one is listed with the other bad rows
+        if self.reasons_of:
+            self.extras(case)  # so that a wrong one is listed with the other bad rows
         if self.use_ratings and case.ratings and label in (None, {-1: 0, 1: 1}.get(np.sign(np.mean(case.ratings) - 3))):
             suspicion = np.mean([_SUSPICION_OF_RATING[rating] for rating in case.ratings])
             return np.array([1 - suspicion, suspicion], np.float32)
         return None if label is None else np.eye(num_classes, dtype=np.float32)[label]
 
 
-def _reason_of(case: Case) -> int:
-    """The index in `REASONS`, or -1 if there is none."""
+def _reason_of(case: Case, reasons: tuple[str, ...]) -> int:
+    """The index in `reasons`, or -1 if there is none."""
     reason = case.cell("reason").casefold()
-    if reason and (reason not in REASONS or case.label == 0):
-        raise InputError(f"reason: it is '{reason}'; expected a blank or, if ungradable, one of {', '.join(REASONS)}.")
-    return REASONS.index(reason) if reason else -1
+    if reason and (reason not in reasons or case.label == 0):
+        raise InputError(f"reason: it is '{reason}'; expected a blank or, if ungradable, one of {', '.join(reasons)}.")
+    return reasons.index(reason) if reason else -1

@@ -63,6 +63,11 @@ class Task:
         return self.referable_from is not None
 
     @property
+    def by_side(self) -> bool:
+        """Whether its cases are pictures of a left or a right organ, which a judge may decline."""
+        return self.modality in ("eye", "breast")
+
+    @property
     def first_positive(self) -> int:
         """The threshold applies to the summed probability of this class and those after it."""
         return self.referable_from or 1
@@ -115,5 +120,5 @@ class Task:
             return list(map(float, range(len(names)))).index(parse_number(text))
         except ValueError:
             choices = ", ".join(f"{i} or {name}" for i, name in enumerate(self.classes))
-            choices += ", or ungradable" * (self.modality == "eye")
+            choices += ", or ungradable" * self.by_side
             raise ValueError(f"'{text}' is not one of {choices}") from None

@@ -44,6 +44,21 @@ def read_demo_eyes(output: Path) -> Worklist:
     return api.read("eye", folder / "exam.csv", output / "eye", notes=[f"{_CREDIT} The right eye is a blurred copy."])
 
 
+def read_demo_breasts(output: Path) -> Worklist:
+    """Write one synthetic patient's four views under `output`, and read them. The left breast has a mass."""
+    (folder := output / "samples" / "breasts").mkdir(parents=True, exist_ok=True)
+    views = [(side, view) for side in "RL" for view in ("CC", "MLO")]
+    rows = [
+        {"image": f"{side}_{view}.png", "patient_id": "SYNTHETIC", "laterality": side, "view": view}
+        for side, view in views
+    ]
+    for seed, row in enumerate(rows, 1):
+        is_left = row["laterality"] == "L"
+        Image.fromarray(synthetic_mammogram(is_left, seed)[:, :: 1 if is_left else -1]).save(folder / row["image"])
+    write_table(folder / "exam.csv", list(rows[0]), rows)
+    return api.read("breast", folder / "exam.csv", output / "breast", notes=[_SYNTHETIC])
+
+
 def score_samples(output: Path) -> Iterator[tuple[str, Results]]:
     """Write the other samples under `output`, score each, and give its title and results as it is done."""
     samples = output / "samples"

@@ -1,7 +1,7 @@
 """A finding that fills a 2D image: what eyes and breasts share."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,8 +12,10 @@ from PIL import Image
 from common.exams.drawing import as_rgb, fitted, overlay
 from common.exams.exam import Exam
 from common.exams.finding import Finding, Region
+from common.io.dicom_views import sides_of
 from common.io.image import Picture
-from common.transforms.outline import Placement
+from common.transforms.judging.verdict import Verdict
+from common.transforms.outline import Placement, disc, resize
 
 _IMAGING_PROCEDURE = ("363679005", "SCT", "Imaging procedure")
 
@@ -24,17 +26,33 @@ class PictureFinding(Finding):
 
     source: Picture
     placement: Placement
+    verdict: Verdict = field(default_factory=Verdict)
 
     @classmethod
     def from_reader(cls, read: Mapping[str, Any]) -> Self:
-        source = read["source"]
-        return cls(exam=Exam((source,)), pixels=read["image"], source=source, placement=read["placement"])
+        source, placement, verdict = read["source"], read["placement"], Verdict.from_array(read.get("verdict"))
+        return cls(exam=Exam((source,)), pixels=read["image"], source=source, placement=placement, verdict=verdict)
 
     @property
     def laterality(self) -> str:
-        """The side that DICOM gives, L or R, or "" if it gives none."""
-        side = self.source.says("ImageLaterality") or self.source.says("Laterality")
-        return side if side in ("L", "R") else ""
+        """The side that DICOM gives, L or R, or "" if it gives none, or both."""
+        sides = set() if self.source.header is None else sides_of(self.source.header)
+        return sides.pop() if len(sides) == 1 else ""
+
+    def check_score(self, score: float, threshold: float) -> None:
+        if not self.verdict.bears_out(score, threshold):
+            raise self.verdict.refusal(self.source.name)
+
+    def cells(self) -> dict[str, Any]:
+        return {"message": self.verdict.proviso} if self.verdict.reason else {}
+
+    def pattern(self) -> np.ndarray:
+        """Its texture as a unit vector. A copy in another format has nearly the same, and no other picture does."""
+        organ = self.placement.pixels[self.placement.box][:, :: -1 if self.placement.mirrored else 1]
+        grey = resize(organ[..., organ.shape[2] // 2], 96, 96)  # a retina's green
+        inside = disc(96, 0.7) & (cv2.erode(grey, np.ones((9, 9))) > 0)
+        fine = (grey - cv2.GaussianBlur(grey, (0, 0), 2)) * inside
+        return fine.ravel() / max(np.linalg.norm(fine), 1e-9)
 
     def picture(self) -> np.ndarray:
         pixels = self.placement.pixels

@@ -15,6 +15,9 @@ _PROJECTION = "MIP|MINIP|MAXIP|MAX IP|MIN IP|(?:MAXIMUM|MINIMUM) INTENSITY|VRT|V
 _MATERIAL_MAP = "IODINE|MAT SPECIFIC|MAT FRACTIONAL|MAT VALUE BASED|EFF ATOMIC NUM|ELECTRON DENSITY"
 _BIOPSY = "STEREO|PREFIRE|POSTFIRE|POSTBIOPSY|SPECIMEN"
 _SUBTRACTION = "SUBTRACTION|SUBTRACTED|RECOMBINED"
+_IMPLANT, _IMPLANT_CODES = "IMPLANT DISPLACED|EKLUND|[LR]?(?:CC|MLO|ML|LM) ?ID", ("399209000", "R-102D5")
+SPOT_VIEW = "SPOT|MAG|MAGNIFICATION|MAGNIFIED|[LR]?(?:M|S|SM)(?:CC|MLO|ML|LM)"
+_SPOT_CODES = ("399055006", "R-102D7", "399163009", "R-102D6")
 
 
 def _says(header: Dataset, words: str, *keywords: str) -> str:
@@ -69,3 +72,23 @@ def unusual_radiograph(header: Dataset) -> str:
     ):
         return f"a subtraction ({said})"
     return ""
+
+
+def special_mammogram(header: Dataset) -> str:
+    """Whether the header tells of an "implant", a "spot" or magnified view, or a partial "field"; otherwise ""."""
+    views = header.get("ViewCodeSequence") or ()
+    modifiers = [own for holder in (header, *views) for own in holder.get("ViewModifierCodeSequence") or ()]
+    named = ("ViewPosition", "SeriesDescription")
+
+    def says(words: str, codes: tuple[str, ...], *keywords: str) -> bool:
+        coded = any(text_of(own, "CodeValue") in codes or _says(own, words, "CodeMeaning") for own in modifiers)
+        return coded or bool(_says(header, words, *keywords))
+
+    if _says(header, "YES|Y", "BreastImplantPresent") or says(_IMPLANT, _IMPLANT_CODES, *named):
+        return "implant"
+    is_enlarged = re.fullmatch(
+        r"1\.[3-9]\d*|[2-9](\.\d*)?", text_of(header, "EstimatedRadiographicMagnificationFactor")
+    )
+    if is_enlarged or says(SPOT_VIEW, _SPOT_CODES, *named, "PaddleDescription"):
+        return "spot"
+    return "field" * bool(_says(header, "YES", "PartialView"))

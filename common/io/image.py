@@ -26,6 +26,7 @@ class Picture:
         pixels: float32 (rows, columns, 1 or 3), from 0 (black) to 1.
         header: for DICOM, all but the pixels.
         white: if the pixels were whole numbers, the one that became 1.
+        full_size: its rows and columns before it was shrunk.
     """
 
     name: File | str
@@ -33,6 +34,7 @@ class Picture:
     header: Dataset | None = None
     clipping: Clipping = field(default_factory=Clipping)
     white: float | None = None
+    full_size: tuple[int, ...] = ()
 
     @classmethod
     def from_array(
@@ -41,14 +43,14 @@ class Picture:
         """Scale (rows, columns[, channels]) values to 0..1, shrinking them first if they are too long."""
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             raise InputError(f"{name}: some pixels are NaN or infinite. Export the image again.")
-        white = white or _white_level(values)
+        white, full_size = white or _white_level(values), values.shape[:2]
         if longest_side and (shrink := longest_side / max(values.shape[:2])) < 1:
             size = [max(1, round(n * shrink)) for n in values.shape[1::-1]]
             values = cv2.resize(values, size, interpolation=cv2.INTER_AREA)
         pixels = np.atleast_3d(values).astype(np.float32) / white
         if cv2.meanStdDev(pixels)[1].max() < 0.01:
             raise BlankImageError(name)
-        return cls(name, pixels, white=white if values.dtype.kind == "u" else None)
+        return cls(name, pixels, white=white if values.dtype.kind == "u" else None, full_size=full_size)
 
     def shrunk(self, longest_side: int | None) -> "Picture":
         """Shrink the picture as reading its file at that size would."""
@@ -76,7 +78,8 @@ def read_image(path: File, longest_side: int | None = None) -> Picture:
     if is_dicom(path):
         with quiet_pydicom():
             return _read_dicom(path, longest_side)
-    return Picture.from_array(path, _read_raster(path, longest_side), longest_side)
+    values, full_size = _read_raster(path, longest_side)
+    return replace(Picture.from_array(path, values, longest_side), full_size=full_size)
 
 
 def _check_size(path: File, columns: int, rows: int, frames: int) -> None:
@@ -94,7 +97,8 @@ def _white_level(pixels: np.ndarray) -> float:
     return float(2 ** max(8, int(top).bit_length()) - 1)
 
 
-def _read_raster(path: File, longest_side: int | None) -> np.ndarray:
+def _read_raster(path: File, longest_side: int | None) -> tuple[np.ndarray, tuple[int, ...]]:
+    """A JPEG is decoded at a fraction of its size, where that is enough. So its full size is given too."""
     try:
         with (
             warnings.catch_warnings(action="ignore"),
@@ -102,7 +106,7 @@ def _read_raster(path: File, longest_side: int | None) -> np.ndarray:
             Image.open(file, formats=["JPEG", "PNG", "TIFF"]) as image,
         ):
             _check_size(path, *image.size, getattr(image, "n_frames", 1) if image.format == "TIFF" else 1)
-            shrink = longest_side / max(image.size) if longest_side else 1
+            shrink, sides = longest_side / max(image.size) if longest_side else 1, sorted(image.size)
             image.draft(None, (max(1, int(image.width * shrink)), max(1, int(image.height * shrink))))
             if image.mode in ("RGB", "RGBA") and ";16" in str(image.tile[0].args):
                 pixels = _read_deep_colour(path)
@@ -117,7 +121,7 @@ def _read_raster(path: File, longest_side: int | None) -> np.ndarray:
         raise InputError(
             f"{path}: not a whole JPEG, PNG, TIFF or DICOM image. Export it again, as one of those."
         ) from error
-    return pixels
+    return pixels, tuple(sides if pixels.shape[0] <= pixels.shape[1] else sides[::-1])
 
 
 def _read_deep_colour(path: File) -> np.ndarray:

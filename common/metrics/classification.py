@@ -27,6 +27,11 @@ def confusion(labels: np.ndarray, predictions: np.ndarray, num_classes: int) -> 
     return np.bincount(labels * num_classes + predictions, minlength=num_classes**2).reshape(num_classes, -1)
 
 
+def never_predicted(counts: np.ndarray) -> list[int]:
+    """The classes of a confusion matrix that some case has, and none is given."""
+    return np.flatnonzero(counts.any(1) & ~counts.any(0)).tolist()
+
+
 def kappa(counts: np.ndarray, quadratic: bool) -> float:
     distance = np.subtract.outer(np.arange(len(counts)), np.arange(len(counts)))
     weights = distance**2 if quadratic else distance != 0

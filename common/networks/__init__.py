@@ -8,10 +8,12 @@ from common.networks.detector_net import DetectorNet
 from common.networks.dirlean import Dirlean
 from common.networks.fusion_resnet import FusionResNet
 from common.networks.judge_net import JudgeNet
+from common.networks.lesion_net import AttentionMemoryConvNeXt
 from common.networks.outline_net import OutlineNet
 
 __all__ = [
     "AnisotropicNet",
+    "AttentionMemoryConvNeXt",
     "AttentionMemoryNet",
     "AttentionMemoryResNet",
     "Classifier",

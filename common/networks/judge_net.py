@@ -1,21 +1,25 @@
-"""The network that says whether a picture is a retina that can be graded."""
+"""The network that says whether a picture is a retina, or a breast, that can be scored."""
 
 from collections import OrderedDict
 from typing import Any
 
 import torch
+from monai.utils import look_up_option
 from torch import Tensor, nn
 
 from common.networks.resnet import imagenet_resnet
 
-REASONS = ("focus", "exposure", "glare", "field", "processed", "other")
+REASONS = {
+    "retina": ("focus", "exposure", "glare", "field", "processed", "other"),
+    "breast": ("focus", "exposure", "field", "inverted", "turned", "implant", "spot", "other"),
+}
 
 
 class JudgeNet(nn.Module):
     """Judges a picture with the first three stages of ResNet-18.
 
-    (N, 3, H, W) to the logits of gradable and ungradable. `look` also gives the logits of `REASONS`, which say why a
-    picture is ungradable if it is, and that of the share of a retina's detail that still shows.
+    (N, 3, H, W) to the logits of gradable and ungradable. `look` also gives the logits of the `organ`'s REASONS, which
+    say why a picture is ungradable if it is, and that of the share of its detail that still shows.
 
     Example:
         >>> [part.shape[1] for part in JudgeNet().look(torch.rand(2, 3, 64, 64))]
@@ -24,12 +28,13 @@ class JudgeNet(nn.Module):
 
     STRIDED = True
 
-    def __init__(self) -> None:
+    def __init__(self, organ: str = "retina") -> None:
         super().__init__()
+        self.reasons = look_up_option(organ, REASONS)
         resnet: Any = imagenet_resnet(18)
         names = ("conv1", "bn1", "act", "maxpool", "layer1", "layer2", "layer3")
         self.trunk = nn.Sequential(OrderedDict((name, getattr(resnet, name)) for name in names))
-        self.head = nn.Sequential(nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 2 + len(REASONS) + 1))
+        self.head = nn.Sequential(nn.Linear(256, 128), nn.ReLU(), nn.Linear(128, 2 + len(self.reasons) + 1))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.look(x)[0]

@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from common.exams.eye.figures import by_eye_and_patient
+from common.exams.breast.figures import mark_figures
+from common.exams.breast.marks import parse_marks
+from common.exams.side_figures import by_side_and_patient
 from common.metrics.bootstrap import Estimate, with_intervals
-from common.metrics.classification import share
+from common.metrics.classification import never_predicted, share
 from common.metrics.summary import patients_of, summarise
 from common.outputs.outcomes import Outcomes
 from common.outputs.plots import calibration_plot, confusion_plot, roc_plot
@@ -34,12 +36,7 @@ def summary_of(outcomes: Outcomes) -> dict[str, Any] | None:
     }
     if scored := [index for index in labelled if index in means]:
         summary = summarise(task, [cases[i] for i in scored], np.array([means[i] for i in scored]), threshold)
-        counts = np.array(summary["confusion"])
-        never = [
-            name
-            for name, own, called in zip(task.labels, counts.sum(1), counts.sum(0), strict=True)
-            if own and not called
-        ]
+        never = [task.labels[grade] for grade in never_predicted(np.array(summary["confusion"]))]
         summary |= {"never_predicted": never} if task.graded else {}
 
     def share_in(chosen: Collection[int], indices: list[int]) -> Estimate:
@@ -50,8 +47,11 @@ def summary_of(outcomes: Outcomes) -> dict[str, Any] | None:
         summary["share_graded"] = share_in(means, labelled)
     if marked:
         summary["labelled_ungradable"] = {"cases": len(marked), "share_declined": share_in(outcomes.ungradable, marked)}
-    if task.modality == "eye":
-        summary |= by_eye_and_patient(task, cases, means, set(range(len(cases))).difference(answered), threshold)
+    if task.by_side:
+        summary |= by_side_and_patient(task, cases, means, outcomes.reasons, threshold)
+    if boxed := [i for i in scored if cases[i].boxes is not None and "marks" in outcomes.described.get(i, {})]:
+        marks = [parse_marks(outcomes.described[i]["marks"]) for i in boxed]
+        summary["marks"] = mark_figures([cases[i] for i in boxed], marks)
     return summary
 
 

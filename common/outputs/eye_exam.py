@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from common.data.task import Task
-from common.exams.eye.decision import SIDES
 from common.exams.eye.result import EXAM_COLUMNS, EyeResult, finding_columns
+from common.exams.sides import SIDES
 from common.io.output_folder import OutputFolder
 from common.outputs.worklist import Layout, write_exam_page
 

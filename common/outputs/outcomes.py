@@ -8,9 +8,8 @@ import numpy as np
 
 from common.data.manifest import Case, Manifest
 from common.data.task import Task
-from common.exams.eye.decision import is_graded
 from common.outputs.predictions import result_cells
-from common.transforms.eye.judge import Verdict
+from common.transforms.judging.verdict import Verdict
 from common.weights.record import ModelInfo
 
 _INSISTED = "The point lies in no nodule that was found. It was scored as you insisted, so the score may mean nothing."
@@ -24,6 +23,7 @@ class Outcomes:
         probabilities: (models, classes) for each scored case.
         messages: what went wrong. A case that lacks only an attachment has both a score and a message.
         ungradable: why each case that is sound, but cannot be judged, has no score.
+        reasons: the same in a word, as a judge gives it.
         described: each scored case's cells in `describing`, such as a nodule's measurements.
         files: each scored case's `attachments` by kind, as paths within the output folder.
         summary: the content of metrics.json, once an evaluation has ended.
@@ -37,6 +37,7 @@ class Outcomes:
         self.probabilities: dict[int, np.ndarray] = {}
         self.messages: dict[int, str] = {}
         self.ungradable: dict[int, str] = {}
+        self.reasons: dict[int, str] = {}
         self.describing: Sequence[str] = ()
         self.described: dict[int, dict[str, Any]] = {}
         self.attachments: Sequence[str] = ()
@@ -47,11 +48,12 @@ class Outcomes:
     def of(
         cls, manifest: Manifest, task: Task, model: ModelInfo, probabilities: np.ndarray, verdicts: Sequence[Verdict]
     ) -> "Outcomes":
-        """From one model's (cases, classes) probabilities, which a poor photograph keeps only if disease shows."""
+        """From one model's (cases, classes) probabilities, which a poor picture keeps only if disease shows."""
         outcomes = cls(manifest, task, [model])
         for index, (own, verdict) in enumerate(zip(probabilities.astype(float), verdicts, strict=True)):
-            if not is_graded(verdict, float(task.score(own)), model.threshold):
+            if not verdict.bears_out(float(task.score(own)), model.threshold):
                 outcomes.ungradable[index] = str(verdict.refusal(manifest.cases[index].image))
+                outcomes.reasons[index] = verdict.reason
                 continue
             outcomes.probabilities[index] = own[None]
             if verdict.reason:

@@ -78,12 +78,15 @@ def _templates() -> Environment:
 
 
 def tables_of(summary: Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
-    """A summary's metrics by patient and by eye, if it has them, under their headings."""
+    """A summary's metrics by patient, by eye or breast, and of marks, if it has them, under their headings."""
     tables = {}
     if own := summary.get("by_patient"):
         tables[f"By patient ({own['exams']} exams, {own['referable']} referable)"] = own["metrics"]
-    if own := summary.get("by_eye"):
-        tables[f"By eye ({own['eyes']} eyes)"] = own["metrics"]
+    for organ in ("eye", "breast"):
+        if own := summary.get(f"by_{organ}"):
+            tables[f"By {organ} ({own[f'{organ}s']} {organ}s)"] = own["metrics"]
+    if own := summary.get("marks"):
+        tables[f"Marks ({own['lesions']} lesions in {own['images']} images)"] = own["metrics"]
     return tables
 
 
@@ -97,8 +100,9 @@ def remarks_on(summary: Mapping[str, Any]) -> list[str]:
     if marked := summary.get("labelled_ungradable"):
         declined = format_estimate(marked["share_declined"])
         remarks.append(f"Share of the {marked['cases']} cases labelled ungradable that were declined: {declined}.")
-    if unseen := summary.get("ungradable_eyes"):
-        remarks.append("Of {eyes} eyes labelled ungradable, {cleared} were cleared.".format(**unseen))
+    for organs in ("eyes", "breasts"):
+        if unseen := summary.get(f"ungradable_{organs}"):
+            remarks.append(f"Of {unseen[organs]} {organs} labelled ungradable, {unseen['cleared']} were cleared.")
     for grade in summary.get("never_predicted", ()):
         remarks.append(f"Grade {grade} is among the labels, but is never predicted. Do not rely on the weights for it.")
     return remarks

@@ -23,6 +23,7 @@ class Layout:
     Attributes:
         urgency: from an exam's row to what sorts it among those with its decision.
         files: the name of each file that an exam may have besides its page, by its column.
+        mark_columns: those of marks.csv, if it has one. An exam's rows are its `_marks`.
         content: what else the template needs.
     """
 
@@ -33,6 +34,11 @@ class Layout:
     urgency: Callable[[Mapping[str, Any]], tuple[float, ...]]
     files: Mapping[str, str] = field(default_factory=dict)
     content: Mapping[str, Any] = field(default_factory=dict)
+    mark_columns: Sequence[str] = ()
+
+    @property
+    def worklist_files(self) -> list[str]:
+        return [*WORKLIST_FILES, *["marks.csv"] * bool(self.mark_columns)]
 
     @property
     def all_files(self) -> dict[str, str]:
@@ -60,6 +66,7 @@ def write_worklist(
     layout: Layout,
     exams: Sequence[Row],
     findings: Sequence[Row],
+    marks: Sequence[Row],
     models: Sequence[ModelInfo],
     notes: Sequence[str] = (),
 ) -> None:
@@ -67,6 +74,7 @@ def write_worklist(
         "findings.csv": ([*_IDENTITY, *layout.finding_columns], findings),
         "exams.csv": (layout.all_exam_columns, exams),
     }
+    tables |= {"marks.csv": ([*_IDENTITY, *layout.mark_columns], marks)} if layout.mark_columns else {}
     for name, (columns, rows) in tables.items():
         with folder.writing(name) as path:
             write_table(path, columns, rows)

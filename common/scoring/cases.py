@@ -20,11 +20,11 @@ def attempt_each(
     attempt: Callable[[int], Result],
     fail: Callable[[int, str], None],
     title: str,
-    decline: Callable[[int, str], None] | None = None,
+    decline: Callable[[int, str, str], None] | None = None,
 ) -> Iterator[Result]:
     """Give what `attempt` returns for each of these cases, and tell `fail` why for each that raises.
 
-    `decline`, if given, is told instead of those that are ungradable.
+    `decline`, if given, is told instead of those that are ungradable, with the reason in a word too.
     """
     for index in tqdm(indices, desc=title, unit="case", mininterval=1, disable=None):
         try:
@@ -32,8 +32,10 @@ def attempt_each(
                 raise InputError(cases[index].problem)
             result = attempt(index)
         except Exception as error:
-            tell = decline if decline and find_input_error(error, (UngradableError,)) else fail
-            tell(index, problem_from(error, cases[index]))
+            if decline and isinstance(declined := find_input_error(error, (UngradableError,)), UngradableError):
+                decline(index, str(declined), declined.reason)
+            else:
+                fail(index, problem_from(error, cases[index]))
         else:
             yield result
 

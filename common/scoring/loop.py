@@ -14,7 +14,7 @@ from common.scoring.cases import attempt_each, full_precision, problem_from
 from common.scoring.model import Model
 from common.scoring.prepared import Prepared, prepare
 from common.scoring.results import Results
-from common.transforms.eye.reading import judges_of
+from common.transforms.judging.judge import judges_of
 from common.transforms.pipeline import Pipeline
 from common.weights.recipe import Recipe
 
@@ -44,7 +44,7 @@ class PendingCases(IterableDataset):
         results, case = self.results, self.results.cases[index]
         held_out = results.evaluate and not results.allow_seen and case.label is not None
         request = held_out_request(case, *self.pipelines) if held_out else case.request()
-        options = {"keep_poor": True} | ({"placement": "insist"} if results.insist else {})
+        options = {"keep": "poor"} | ({"placement": "insist"} if results.insist else {})
         prepared = prepare(results.task, self.pipelines, options | request)
         return {"image": prepared.inputs[0], "index": index, "prepared": prepared}
 
@@ -69,9 +69,11 @@ class RecordResults:
             finding = prepared.scored(results.task, outputs, results.models)
             if results.explain:
                 finding = replace(finding, heat=prepared.heat(results.task, networks))
+            if results.marks:
+                finding = prepared.with_marks(finding, networks[0])
             results.record(index, finding)
         except UngradableError as error:
-            results.decline(index, str(error))
+            results.decline(index, str(error), error.reason)
         except Exception as error:
             results.fail(index, problem_from(error, results.cases[index]))
 

@@ -72,7 +72,7 @@ class Model:
         explain: bool = False,
         insist: bool = False,
     ) -> Finding:
-        """Score one case as `score` does, and return it as a finding. With `explain`, that has its Grad-CAM.
+        """Score one case as `score` does, and return it as a finding. With `explain`, that has its Grad-CAM and marks.
 
         Example:
             >>> from common import api
@@ -81,10 +81,12 @@ class Model:
             ('SYNTHETIC', (1, 2))
         """
         with plain_errors(), full_precision():
-            options = {"index_to_lps": index_to_lps, "keep_poor": True} | ({"placement": "insist"} if insist else {})
+            options = {"index_to_lps": index_to_lps, "keep": "poor"} | ({"placement": "insist"} if insist else {})
             prepared = self.prepare(self._request(image, at, frame, series_uid) | options)
             finding = prepared.scored(self.task, [self.infer(prepared.inputs[0])], [self.info])
-            return replace(finding, heat=prepared.heat(self.task, [self.network])) if explain else finding
+            if not explain:
+                return finding
+            return prepared.with_marks(replace(finding, heat=prepared.heat(self.task, [self.network])), self.network)
 
     def prepare(self, request: Mapping[str, Any]) -> Prepared:
         """Read and check one case, and make the network's input."""

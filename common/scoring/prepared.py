@@ -9,10 +9,11 @@ import torch
 
 from common.data.task import Task
 from common.errors import InputError
-from common.exams import Finding, finding_from
+from common.exams import Breast, Finding, finding_from
 from common.networks.classifier import Classifier
 from common.outputs.predictions import joint_threshold
 from common.scoring.grad_cam import grad_cam
+from common.scoring.marking import watching
 from common.transforms.lung.grids import offset_to_lps
 from common.transforms.pipeline import Data, Pipeline
 from common.weights.record import ModelInfo
@@ -57,14 +58,23 @@ class Prepared:
         total = np.sum(maps, axis=0)
         return total / max(float(total.max()), 1e-12)
 
+    @torch.no_grad()
+    def with_marks(self, finding: Finding, network: Classifier) -> Finding:
+        """Give a breast its marks, which takes another pass. Any other finding stays as it is."""
+        if not isinstance(finding, Breast):
+            return finding
+        with watching(network) as suspicion:
+            score = network(self.inputs[0].to(network.scale.device)).softmax(1)[0, -1]
+        return finding.marked(suspicion(), at_least_one=bool(score >= network.threshold))
+
 
 def prepare(task: Task, pipelines: Sequence[Pipeline], request: Mapping[str, Any]) -> Prepared:
     """Run each pipeline on one case. Those that read alike share a reading, and one that outlines gives the finding.
 
-    A poor photograph is refused, unless the request says `keep_poor`. That leaves it to `Prepared.scored`.
+    A poor picture is refused, unless the request says to `keep` it. That leaves it to `Prepared.scored`.
     """
     read: dict[str, Data] = {}
-    request = {**request, "keep_poor": task.modality == "eye" and request.get("keep_poor")}
+    request = {**request, "keep": request.get("keep") if task.by_side or request.get("keep") == "any" else None}
     for pipeline in pipelines:
         if pipeline.reading_key not in read:
             read[pipeline.reading_key] = pipeline.read(request)

@@ -14,11 +14,11 @@ from common.data.listed_pictures import check_sides
 from common.data.manifest import Case, Manifest
 from common.data.task import Task
 from common.errors import InputError, refuse_all
-from common.exams import Eye
-from common.exams.eye.figures import HIGHEST_THRESHOLD, SENSITIVITY, patient_scores
+from common.exams import PictureFinding
 from common.exams.lung.reading import held_out_request
+from common.exams.side_figures import SENSITIVITY, decided_scores, fitted_threshold
 from common.io.output_folder import OutputFolder
-from common.metrics.calibration import balanced_threshold, fit_calibration, positives_needed, threshold_for
+from common.metrics.calibration import fit_calibration, positives_needed
 from common.outputs.evaluation import summary_of
 from common.outputs.outcomes import Outcomes
 from common.outputs.plots import calibration_plot, confusion_plot, roc_plot
@@ -26,7 +26,7 @@ from common.outputs.report import Report, format_estimate, remarks_on, title_of
 from common.scoring.cases import full_precision, visit_all
 from common.scoring.leaks import SAME_IDS
 from common.scoring.model import Model
-from common.transforms.eye.judge import Verdict
+from common.transforms.judging.verdict import Verdict
 from common.weights.record import WEIGHTS_FILES, ModelInfo, as_parent, own_command, saving_weights
 from common.weights.seen import Seen, file_hash, remember
 
@@ -34,6 +34,7 @@ logger = logging.getLogger(__name__)
 MIN_EACH_CLASS = 20  # ten events for each of the two numbers fitted
 MIN_EACH_GRADE = 5
 _ROUGH_BELOW = 100
+_WHOM = {"eye": "referable patients", "breast": "malignant breasts"}
 Met = tuple[Case, list[str]]
 Scored = tuple[Case, torch.Tensor, Verdict]
 
@@ -46,10 +47,9 @@ def recalibrate(model: Model, manifest: Manifest, output: Path, sensitivity: flo
     _check_folder(folder)
     manifest.require("label", purpose="calibration")
     task, network = model.task, model.network
-    if by_patient := task.modality == "eye":
+    if task.by_side:
         check_sides(manifest)
-    highest = HIGHEST_THRESHOLD if by_patient and sensitivity is None else 1
-    sensitivity = sensitivity or (SENSITIVITY if by_patient else None)
+    asked, sensitivity = sensitivity, sensitivity or SENSITIVITY.get(task.modality)
     if not any(case.problem for case in manifest.cases):
         _require_enough(manifest, task, manifest.cases, sensitivity)  # before any image is read
     scored, met = _score(model, manifest)
@@ -66,9 +66,7 @@ def recalibrate(model: Model, manifest: Manifest, output: Path, sensitivity: flo
     calibration: dict[str, Any] = {"sensitivity": sensitivity, "before": summary()}
     network.set_calibration(*fit_calibration(logits.cpu().numpy(), labels))
     after = network.probabilities(logits)
-    ranked = patient_scores(task, cases, task.score(after)) if by_patient else (positive, task.score(after))
-    threshold = balanced_threshold(positive) if sensitivity is None else threshold_for(sensitivity, *ranked)
-    network.threshold.fill_(min(threshold, highest))
+    network.threshold.fill_(fitted_threshold(task, cases, task.score(after), positive, asked))
     calibration["after"] = summary()
     plots = {
         "Calibration": calibration_plot(positive, {"before": task.score(before), "after": task.score(after)}),
@@ -98,10 +96,10 @@ def _require_enough(manifest: Manifest, task: Task, cases: Sequence[Case], sensi
         (positive, counts[task.first_positive :].sum(), fewest_positives),
         *((f"grade {grade}", count, MIN_EACH_GRADE) for grade, count in enumerate(counts) if task.graded),
     ]
-    if task.modality == "eye":
+    if task.by_side:
         labelled = [case for case in cases if case.label is not None]
-        patients = patient_scores(task, labelled, np.zeros(len(labelled)))[0].sum()
-        needs.append(("referable patients", patients, positives_needed(sensitivity or 0)))
+        units = decided_scores(task, labelled, np.zeros(len(labelled)))[0].sum()
+        needs.append((_WHOM[task.modality], units, positives_needed(sensitivity or 0)))
     purpose = "" if sensitivity is None else f" for a sensitivity of {sensitivity:g}"
     refuse_all(
         f"{manifest.path}: has too few different, labelled cases to calibrate on{purpose}.",
@@ -120,9 +118,7 @@ def _score(model: Model, manifest: Manifest) -> tuple[list[Scored], list[Met]]:
     def score(case: Case) -> None:
         if case.label is None:
             return
-        prepared = model.prepare(
-            held_out_request(case, model.pipeline, placement="centre if found") | {"keep_any": True}
-        )
+        prepared = model.prepare(held_out_request(case, model.pipeline, placement="centre if found") | {"keep": "any"})
         pixels, *_ = hashes = [*prepared.finding.hashes(), file_hash(case)]
         if seen.split_of(case, hashes):
             advice = "" if seen.split_of(hashes=hashes) else f" {SAME_IDS}"
@@ -130,7 +126,11 @@ def _score(model: Model, manifest: Manifest) -> tuple[list[Scored], list[Met]]:
         met.append((case, hashes))
         if pixels not in scored:
             logits = model.network.uncalibrated(prepared.inputs[0].to(model.network.scale.device))
-            scored[pixels] = case, logits, prepared.finding.verdict if isinstance(prepared.finding, Eye) else Verdict()
+            scored[pixels] = (
+                case,
+                logits,
+                prepared.finding.verdict if isinstance(prepared.finding, PictureFinding) else Verdict(),
+            )
         elif (first := scored[pixels][0]).label != case.label:
             raise InputError(f"it is the same case as row {first.line}, with another label.")
 
@@ -160,9 +160,9 @@ def _report(
     folder: OutputFolder, task: Task, record: dict[str, Any], positives: int, left_out: int, plots: dict[str, bytes]
 ) -> None:
     sensitivity, before, after = (record["calibration"][key] for key in ("sensitivity", "before", "after"))
-    whom = "referable patients" if "by_patient" in after else "positives"
+    whom = _WHOM.get(task.modality, "positives")
     aim = f"to catch {100 * sensitivity:g}% of new {whom}" if sensitivity else "to balance sensitivity and specificity"
-    specificity = after["metrics"][task.metric_name("specificity")]["value"]
+    specificity = after.get("by_breast", after)["metrics"][task.metric_name("specificity")]["value"]
     notes = [
         f"The threshold is {after['threshold']:.3f}, {aim}. It calls {1 - specificity:.0%} of these negative cases "
         "positive. Use it only with the new weights: the old ones' probabilities are on another scale.",
@@ -179,7 +179,8 @@ def _report(
     for name in map(task.metric_name, ("sensitivity", "specificity", "calibration_error")):
         old, new = (format_estimate(summary["metrics"][name]) for summary in (before, after))
         logger.info("%s: %s before, %s after", title_of(name), old, new)
-    for name, estimate in after.get("by_patient", {}).get("metrics", {}).items():
-        old, new = format_estimate(before["by_patient"]["metrics"][name]), format_estimate(estimate)
-        logger.info("by patient, %s: %s before, %s after", title_of(name), old, new)
+    for level in ("by_breast", "by_patient"):
+        for name, estimate in after.get(level, {}).get("metrics", {}).items():
+            old, new = format_estimate(before[level]["metrics"][name]), format_estimate(estimate)
+            logger.info("%s, %s: %s before, %s after", title_of(level), title_of(name), old, new)
     logger.info("\n".join(notes + remarks_on(after)))

@@ -22,7 +22,7 @@ from common.outputs.outcomes import Outcomes
 from common.outputs.result_files import RESULT_FILES, write_tables
 from common.scoring.journal import Journal
 from common.scoring.leaks import SEEN, LeakCheck
-from common.transforms.eye.judge import Judge
+from common.transforms.judging.judge import Judge
 
 logger = logging.getLogger(__name__)
 
@@ -55,6 +55,9 @@ class Results(Outcomes):
                 raise InputError(f"{flag} must be True or False, got {getattr(self, flag)!r}.")
         outlines = any(model.outliner for model in self.models)
         self.describing = FINDING_OF[self.task.modality].COLUMNS if outlines else ()
+        has_boxes = self.evaluate and any(case.boxes is not None for case in self.cases)
+        self.marks = self.task.modality == "breast" and (self.explain or has_boxes)
+        self.describing = ("marks",) if self.marks else self.describing
         self.attachments = ["mask"] * outlines + ["heatmap"] * self.explain + ["dicom_sr"] * self.dicom_sr
         self.output = OutputFolder(self.output_dir)
         self.folder = self.output.path
@@ -77,7 +80,7 @@ class Results(Outcomes):
                 reason = next((f" (row {case.line}: {case.problem})" for case in self.cases if case.problem), "")
                 raise InputError(f"{self.manifest.path}: no row has a usable label{reason}.")
             self._leaks.check_table()
-            if self.task.modality == "eye":
+            if self.task.by_side:
                 check_sides(self.manifest)
 
     def _check_folder(self) -> None:
@@ -112,7 +115,7 @@ class Results(Outcomes):
         if index not in self._keys:
             case, weights = self.cases[index], [model.hashes for model in self.models]
             line = case.line if self.explain or self.dicom_sr else 0
-            options = self.evaluate, self.allow_seen, self.insist, self.attachments, line
+            options = self.evaluate, self.allow_seen, self.insist, self.attachments, self.marks, line
             self._keys[index] = short_hash(
                 __version__, weights, case.request(), self._stamp(case.image), options, case.label
             )
@@ -121,8 +124,8 @@ class Results(Outcomes):
     def fail(self, index: int, message: str) -> None:
         self.messages[index] = message
 
-    def decline(self, index: int, reason: str) -> None:
-        self.ungradable[index] = reason
+    def decline(self, index: int, message: str, reason: str) -> None:
+        self.ungradable[index], self.reasons[index] = message, reason
 
     def record(self, index: int, finding: Finding) -> None:
         """Keep a scored finding, and write its attachments. One that cannot be made does not cost the score."""
@@ -149,14 +152,16 @@ class Results(Outcomes):
             notes, seen = list(self.notes), self._leaks.rows
             if seen and self.allow_seen:
                 notes.append(f"In {len(seen)} rows, {SEEN}. The metrics are better than they would be on new patients.")
-            if self.describing and (unaided := sum(not self.described[index] for index in self.probabilities)):
+            if "mask" in self.attachments and (
+                unaided := sum(not self.described[index] for index in self.probabilities)
+            ):
                 notes.append(
                     f"The outliner has learnt from the patients of {unaided} rows. So that it adds nothing to the "
                     "metrics, those were scored at the given point, and have no measurements."
                 )
             if self.evaluate and (met := sum(any(j.seen.split_of(case) for j in self.judges) for case in self.cases)):
                 notes.append(
-                    f"The judge has learnt from the patients of {met} rows, though not their grades. The share that "
+                    f"The judge has learnt from the patients of {met} rows, though not their labels. The share that "
                     "was graded may be lower on new patients."
                 )
             write_tables(self.output, self, self._pictures, self.evaluate, notes, seen).write(self.output)

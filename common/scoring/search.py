@@ -129,7 +129,7 @@ class Search:
     def fail(self, index: int, message: str) -> None:
         self.messages[index] = message
 
-    def decline(self, index: int, reason: str) -> None:
+    def decline(self, index: int, reason: str, _word: str = "") -> None:
         """A scan that cannot be searched is an answer, unless it has marks to be judged by."""
         if self.evaluate:
             self.fail(index, reason)

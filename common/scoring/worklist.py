@@ -56,13 +56,14 @@ class Worklist:
     """The outcome of `read`.
 
     Attributes:
-        exams, findings: the rows of exams.csv and findings.csv.
+        exams, findings, marks: the rows of exams.csv, findings.csv and, for breasts, marks.csv.
     """
 
     folder: Path
     layout: Layout
     exams: list[dict[str, Any]] = field(default_factory=list)
     findings: list[dict[str, Any]] = field(default_factory=list)
+    marks: list[dict[str, Any]] = field(default_factory=list)
 
     @property
     def failed(self) -> list[dict[str, Any]]:
@@ -111,14 +112,18 @@ class ReadJob:
                 past.append((visit, record := self._record(visit, past)))
                 worklist.exams.append(_public(record["exam"]))
                 worklist.findings += map(_public, record["findings"])
-            self.output.check(WORKLIST_FILES)
-            write_worklist(self.output, layout, worklist.exams, worklist.findings, self.reader.infos, self.notes)
+                identity = {name: record["exam"][name] for name in ("exam", "patient_id", "study_date")}
+                worklist.marks += [identity | mark for mark in record["exam"].get("_marks", ())]
+            self.output.check(layout.worklist_files)
+            write_worklist(
+                self.output, layout, worklist.exams, worklist.findings, worklist.marks, self.reader.infos, self.notes
+            )
             self._remove_others({exam.get(name) for exam in worklist.exams for name in layout.all_files})
         return worklist
 
     def _check_folder(self) -> None:
         self.output.refuse_others(name for name in JOB_RESULTS if name not in WORKLIST_FILES)
-        self.output.check([*WORKLIST_FILES, *self._exam_files()])
+        self.output.check([*self.reader.layout.worklist_files, *self._exam_files()])
         table = self.output.path / "exams.csv"
         if table.is_file() and self.reader.layout.exam_columns[0] not in read_table(table, "exam").columns:
             raise InputError(f"{self.output.path}: holds the worklist of another kind of exam. Choose another folder.")

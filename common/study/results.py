@@ -9,6 +9,7 @@ from common.data.task import Task
 from common.errors import InputError
 from common.io.files import write_json
 from common.io.output_folder import OutputFolder
+from common.metrics.classification import never_predicted
 from common.outputs.plots import calibration_plot, confusion_plot, roc_plot
 from common.outputs.predictions import result_cells, write_predictions
 from common.outputs.report import write_page
@@ -108,8 +109,7 @@ def _grading(task: Task, summary: Mapping[str, Any], trained: Mapping[str, Score
     for name, model in trained.items():
         if not model.known.all():
             notes.append(f"{name} graded {model.known.mean():.1%} of the cases, and its metrics are on those.")
-        counts = np.array(summary["models"][name]["confusion"])
-        if task.graded and (never := np.flatnonzero(counts.any(1) & ~counts.any(0))).size:
+        if task.graded and (never := never_predicted(np.array(summary["models"][name]["confusion"]))):
             notes.append(f"{name} never predicts grade {' or '.join(map(str, never))}, though cases have it.")
     return notes
 

@@ -25,8 +25,8 @@ from common.io.table import as_typed, read_table, write_table
 from common.scoring.cases import visit_all
 from common.training.processes import rank_and_size
 from common.transforms.cache import read_cached, reader_key, write_cached
-from common.transforms.eye.judge import Verdict
-from common.transforms.eye.reading import judges_of
+from common.transforms.judging.judge import judges_of
+from common.transforms.judging.verdict import Verdict
 from common.transforms.pipeline import Pipeline, Step
 from common.weights.record import read_record
 from common.weights.seen import Seen, file_hash, pixel_hash
@@ -37,9 +37,9 @@ class Entry:
     """A case that has been read.
 
     Attributes:
-        extras: a hash of its mask and other ratings, if they are taught.
+        extras: a hash of its mask and other ratings, or of its boxes, if they are taught.
         without_nodule: the outliner found none at its point.
-        verdict: the judge's, on a photograph. A poor retina is learnt from, but the calibration leaves it out.
+        verdict: the judge's, on a picture. A poor one is learnt from, but the calibration leaves it out.
     """
 
     case: Case
@@ -98,7 +98,7 @@ class Cohort:
         table = read_manifest(self.manifest, self.task, self.frame, self.dataset_dir, labelled=True)
         table.require("label", purpose="training")
         table.require(*GROUP_COLUMNS, purpose="keeping each patient in one split")
-        if self.task.modality == "eye":
+        if self.task.by_side:
             check_sides(table)
         return table
 
@@ -131,7 +131,7 @@ class Cohort:
             if not self.task.has_both_classes(entry.case.label for entry in own if not entry.verdict.reason):
                 poor = next(entry for entry in own if entry.verdict.reason)
                 raise InputError(
-                    f"{self.manifest}: the {split} split would lack a class, since the judge declines its photographs. "
+                    f"{self.manifest}: the {split} split would lack a class, since the judge declines its pictures. "
                     f"Row {poor.case.line}, for one: {poor.verdict.words}"
                 )
         return entries
@@ -174,7 +174,7 @@ class Cohort:
                 **{name: torch.from_numpy(value) for name, value in self.targets.extras(e.case).items()},
             }
             for e in self.on(split)
-            if e.verdict.is_retina
+            if e.verdict.is_of_the_kind
         ]
 
     def cases(self, split: str | None = None, label: int | None = None) -> list[Case]:
@@ -205,14 +205,12 @@ class Cohort:
         if kept := [str(entry.case.line) for entry in self.entries if entry.without_nodule]:
             lines.append(f"used at the given point, where the outliner finds no nodule: {len(kept)} ({_rows(kept)})")
         if poor := Counter(
-            entry.verdict.reason for entry in self.entries if entry.verdict.reason and entry.verdict.is_retina
+            entry.verdict.reason for entry in self.entries if entry.verdict.reason and entry.verdict.is_of_the_kind
         ):
             reasons = ", ".join(f"{reason}: {n}" for reason, n in poor.most_common())
-            lines.append(f"poor photographs, which are learnt from but never cleared: {poor.total()} ({reasons})")
-        if others := [str(entry.case.line) for entry in self.entries if not entry.verdict.is_retina]:
-            lines.append(
-                f"not learnt from, since the judge sees no unprocessed retina: {len(others)} ({_rows(others)})"
-            )
+            lines.append(f"poor pictures, which are learnt from but never cleared: {poor.total()} ({reasons})")
+        if others := [str(entry.case.line) for entry in self.entries if not entry.verdict.is_of_the_kind]:
+            lines.append(f"not learnt from, since the judge declines their kind: {len(others)} ({_rows(others)})")
         return lines + [f"left out: {n} {reason}" for reason, n in self.left_out.items()]
 
     def picture(self, case: Case) -> str:
@@ -262,7 +260,8 @@ class Cohort:
 
     def _request(self, case: Case) -> dict[str, Any]:
         mask = {"mask": str(case.mask)} if case.mask and self.targets.use_outlines else {}
-        return held_out_request(case, self.pipeline, placement="centre if found") | mask | {"keep_any": True}
+        boxes = {"boxes": case.boxes} if case.boxes is not None and self.targets.use_boxes else {}
+        return held_out_request(case, self.pipeline, placement="centre if found") | mask | boxes | {"keep": "any"}
 
     def _read(self, case: Case, target: np.ndarray) -> Entry:
         request, files = self._request(case), file_hash(case)
@@ -274,13 +273,14 @@ class Cohort:
             write_cached(cached, self.pipeline.read(request))
         read = read_cached(cached)
         has_extras = mask or (case.other_ratings and self.targets.use_outlines)
+        boxes = short_hash(request["boxes"]) if "boxes" in request else ""
         return Entry(
             case,
             target,
             cached,
             (files, pixel_hash(read["image"])),
             bytes(read.get("scan_signature", b"")).decode(),
-            extras=short_hash(mask, case.other_ratings) if has_extras else "",
+            extras=short_hash(mask, case.other_ratings) if has_extras else boxes,
             without_nodule="without_nodule" in read,
             verdict=Verdict.from_array(read.get("verdict")),
         )

@@ -21,6 +21,7 @@ from common.io.files import read_json
 from common.training.settings import binding_settings, differences
 
 KEY = "earlier_recipe"
+_DRAWN_LESIONS = {"_target_": "common.engine.seed_lesion_scorer", "_mode_": "callable"}
 
 
 def follow_earlier_run(config: RunningConfig, output_dir: str | Path, resume: bool) -> None:
@@ -37,24 +38,38 @@ def follow_earlier_run(config: RunningConfig, output_dir: str | Path, resume: bo
 def earlier_items(bundle: Bundle, config: Mapping[str, Any], stored: Mapping[str, Any]) -> dict[str, Any]:
     """Return the items of `config` as they must be for a run with these `stored` settings, if it is an earlier one.
 
-    A setting goes back only where the user has left it at today's default, and the run has the earlier default.
+    A setting goes back only where the user has left it as today's recipe has it, and the run has the earlier default.
     """
     if not config.get(KEY) or not stored or stored.get(KEY):
         return {}
+    variant = config.get("variant") if config.get("variant") in bundle.variants else ""
     with warnings.catch_warnings(action="ignore"):
-        today, before = (ConfigParser.load_config_files(bundle.config_files("train", v)) for v in (None, config[KEY]))
+        today, before, todays_variant = (
+            ConfigParser.load_config_files(bundle.config_files("train", name)) for name in ("", config[KEY], variant)
+        )
     items: dict[str, Any] = {}
     for name in differences(binding_settings(config), binding_settings(stored)):
         *parents, last = path = name.split("#")
-        if _at(config, path) == _at(today, path) and _at(stored, path) == (value := _at(before, path)):
+        if _at(config, path) in (_at(today, path), _at(todays_variant, path)) and _at(stored, path) == (
+            value := _at(before, path)
+        ):
             items.setdefault(path[0], copy.deepcopy(config.get(path[0])))
             holder = reduce(dict.__getitem__, parents, items)
             holder[last] = value
             if value is None and parents and last not in _at(before, parents):
                 del holder[last]
+    if stored.get("pretraining") == _DRAWN_LESIONS:
+        items["pretraining"] = _DRAWN_LESIONS
     if items and config["weights"] == today["weights"] != before["weights"]:  # a run's settings hold no paths
         items["weights"] = before["weights"]
     return items
+
+
+def seed_lesion_scorer(*_arguments: Any) -> None:
+    """The first step that the earlier mammogram runs from ImageNet name. One that is past it never calls this."""
+    raise InputError(
+        "This run would start from drawn lesions, which are gone. Start a new one with --variant imagenet."
+    )
 
 
 def _at(config: Mapping[str, Any], path: list[str]) -> Any:

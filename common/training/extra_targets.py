@@ -1,6 +1,6 @@
 """Teaching a nodule network outlines and ratings besides its classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from ignite.engine import Engine, Events
@@ -10,14 +10,14 @@ from torch.nn import functional as F
 
 from common.networks.layers.outline_head import RATINGS, OutlineHead
 from common.networks.outline_net import OutlineNet
+from common.training.batch_loss import BatchLoss
 from common.transforms.arguments import number, numbers
 
 
-class WithExtraTargets(nn.Module):
+class WithExtraTargets(BatchLoss):
     """Cross-entropy, plus losses on the outline and the ratings of the cases that have them.
 
-    It is both the trainer's loss and one of its handlers, since a trainer hands its loss only the labels. With a
-    network that draws no outline, it is the cross-entropy alone. Each case counts by its `weight`.
+    With a network that draws no outline, it is the cross-entropy alone. Each case counts by its `weight`.
 
     Args:
         outline_weight: of Dice plus cross-entropy on the readers' share of each voxel.
@@ -30,31 +30,20 @@ class WithExtraTargets(nn.Module):
         super().__init__()
         self.outline_weight = number("outline_weight", outline_weight)
         self.rating_weights = numbers("rating_weights", rating_weights, len(RATINGS))
-        self.drawn: dict[str, Tensor] = {}
-        self.batch: Mapping[str, Any] = {}
         for head in (module for module in network.modules() if isinstance(module, OutlineHead | OutlineNet)):
-            head.outline.register_forward_hook(self._keep_outline)
-            head.ratings.register_forward_hook(self._keep_ratings)
-
-    def _keep_outline(self, _layer: nn.Module, _inputs: Any, output: Tensor) -> None:
-        self.drawn["outline"] = output.float()
-
-    def _keep_ratings(self, _layer: nn.Module, _inputs: Any, output: Tensor) -> None:
-        self.drawn["ratings"] = output.float()
-
-    def attach(self, engine: Engine) -> None:
-        engine.add_event_handler(Events.ITERATION_STARTED, lambda engine: setattr(self, "batch", engine.state.batch))
+            self.keep("outline", head.outline)
+            self.keep("ratings", head.ratings)
 
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
         losses = F.cross_entropy(logits.float(), target, reduction="none")
-        if "ratings" in self.drawn and "ratings" in self.batch:
-            drawn, rated = self.drawn.pop("ratings"), self.batch["ratings"].to(target)
+        if "ratings" in self.kept and "ratings" in self.batch:
+            drawn, rated = self.kept.pop("ratings"), self.batch["ratings"].to(target)
             each = F.binary_cross_entropy_with_logits(drawn, rated.nan_to_num(), reduction="none")
             losses = losses + (each * rated.isfinite() * target.new_tensor(self.rating_weights)).sum(1)
         loss = (losses * self.batch["weight"].to(target) if "weight" in self.batch else losses).mean()
-        if "outline" in self.drawn and "outline" in self.batch:
+        if "outline" in self.kept and "outline" in self.batch:
             loss = loss + self.outline_weight * _outline_loss(
-                self.drawn.pop("outline"), self.batch["outline"].to(target)
+                self.kept.pop("outline"), self.batch["outline"].to(target)
             )
         return loss
 
@@ -86,7 +75,7 @@ class OutlineFigures:
         engine.add_event_handler(Events.COMPLETED, self._conclude)
 
     def _measure(self, engine: Any) -> None:
-        drawn, wanted = self.loss.drawn["outline"].cpu().flatten(1) > 0, engine.state.batch["outline"].flatten(1) >= 0.5
+        drawn, wanted = self.loss.kept["outline"].cpu().flatten(1) > 0, engine.state.batch["outline"].flatten(1) >= 0.5
         dice = 2 * (drawn & wanted).sum(1) / (drawn.sum(1) + wanted.sum(1))
         for value in dice[wanted.any(1)].tolist():
             self.dice.update(value)

@@ -11,8 +11,8 @@ from ignite.engine import Engine, Events
 
 from common.data.manifest import Case
 from common.errors import InputError
-from common.exams.eye.figures import HIGHEST_THRESHOLD, SENSITIVITY, patient_scores
-from common.metrics.calibration import balanced_threshold, fit_calibration, threshold_for
+from common.exams.side_figures import fitted_threshold
+from common.metrics.calibration import fit_calibration
 from common.networks.classifier import Classifier
 from common.outputs.evaluation import summary_of
 from common.outputs.outcomes import Outcomes
@@ -24,7 +24,7 @@ from common.training.checkpoints import Checkpoints
 from common.training.cohort import Entry
 from common.training.processes import rank_and_size
 from common.transforms.cache import read_cached
-from common.transforms.eye.reading import judges_of
+from common.transforms.judging.judge import judges_of
 from common.weights.record import ModelInfo, saving_weights
 from common.weights.seen import remember
 from common.weights.state import round_to_half
@@ -45,6 +45,7 @@ class Finish:
         drawn_split: the manifest's split column was drawn at random, as a study's is, and not chosen by the user.
         threshold: by default, the one that balances sensitivity and specificity. For eyes it is the one that refers
             90% of referable patients with `confidence`, which leaves room for a new site's being harder.
+            For mammograms it refers 85% of breasts with cancer.
     """
 
     checkpoints: Checkpoints
@@ -55,7 +56,7 @@ class Finish:
     score_meaning: str | None = None
     drawn_split: bool = False
     threshold: float | None = None
-    confidence: float = 0.95
+    confidence: float | None = 0.95
 
     def __post_init__(self) -> None:
         self.folder = self.checkpoints.folder
@@ -127,11 +128,10 @@ class Finish:
         if (fewest := min(positives, len(labels) - positives)) < _FEW_CASES:
             logger.warning("The calibration is rough: validation has only %d of the rarer class.", fewest)
         self.network.set_calibration(*fit_calibration(logits.cpu().numpy(), labels, population))
-        threshold = balanced_threshold(population >= self.task.first_positive)
-        if self.task.modality == "eye":
-            by_patient = patient_scores(self.task, cases, self.task.score(self.network.probabilities(logits)))
-            threshold = min(threshold_for(SENSITIVITY, *by_patient, self.confidence), HIGHEST_THRESHOLD)
-        self.network.threshold.fill_(self.threshold or threshold)
+        scores, positive = self.task.score(self.network.probabilities(logits)), population >= self.task.first_positive
+        self.network.threshold.fill_(
+            self.threshold or fitted_threshold(self.task, cases, scores, positive, confidence=self.confidence)
+        )
 
     def _outcomes(self, model: ModelInfo, entries: list[Entry], logits: torch.Tensor) -> Outcomes:
         manifest = replace(self.cohort.table, cases=[entry.case for entry in entries])

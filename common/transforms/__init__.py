@@ -4,9 +4,12 @@ from common.exports import lazy_exports
 
 __all__, __getattr__ = lazy_exports(
     {
-        "common.transforms.breast.augment": "RandMammogramd",
+        "common.transforms.breast.augment": "RandBreastd RandMammogramd",
+        "common.transforms.breast.judge_input": "LoadRadiographd ViewRadiographd",
+        "common.transforms.breast.judge_lessons": "RandSpoilMammogramd",
         "common.transforms.breast.reading": "LoadMammogramd",
         "common.transforms.breast.scaling": "ScaleMammogramd",
+        "common.transforms.breast.transplant": "RandTransplantd",
         "common.transforms.cache": "ReadCachedd",
         "common.transforms.chest.reading": "LoadChestd",
         "common.transforms.chest.scenes": "RandSearchScened",

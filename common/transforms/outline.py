@@ -20,6 +20,27 @@ class Placement:
     box: tuple[slice, slice]
     mirrored: bool = False
 
+    def to_input(self, points: np.ndarray) -> np.ndarray:
+        """From (..., 2) places as shares of the picture's width and height, to shares of the input's."""
+        shares = (points * self.pixels.shape[1::-1] - self._corner) / self._sides
+        return _flipped(shares, self.mirrored)
+
+    def from_input(self, points: np.ndarray) -> np.ndarray:
+        """The reverse of `to_input`."""
+        return (_flipped(points, self.mirrored) * self._sides + self._corner) / self.pixels.shape[1::-1]
+
+    @property
+    def _corner(self) -> list[int]:
+        return [own.start for own in self.box[::-1]]
+
+    @property
+    def _sides(self) -> list[int]:
+        return [own.stop - own.start for own in self.box[::-1]]
+
+
+def _flipped(points: np.ndarray, mirrored: bool) -> np.ndarray:
+    return points * [-1, 1] + [1, 0] if mirrored else points
+
 
 def largest_region(mask: np.ndarray, opening_px: int) -> np.ndarray:
     """The largest connected part of a 2D mask, after cutting bridges and specks thinner than `opening_px`."""

@@ -45,7 +45,8 @@ _OWN = {
     "common.networks": common.networks.__all__,
     "common.transforms": [
         *("LoadNoduled", "SampleNoduled", "LoadChestd", "ViewChestd"),
-        *("LoadFundusd", "EnhanceFundusd", "LoadPhotographd", "ScalePhotographd", "LoadMammogramd", "ScaleMammogramd"),
+        *("LoadFundusd", "EnhanceFundusd", "LoadPhotographd", "ScalePhotographd"),
+        *("LoadMammogramd", "ScaleMammogramd", "LoadRadiographd", "ViewRadiographd"),
     ],
 }
 # MONAI imports whatever else is named as a reader, and downloads weights that are called pretrained.

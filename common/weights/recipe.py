@@ -12,7 +12,9 @@ from torch import nn
 from common.catalog import OUTLINER, all_bundles, find_bundle
 from common.data.task import Task
 from common.errors import InputError
-from common.transforms.eye.judge import load_judge
+from common.transforms.breast.judge import BreastJudge
+from common.transforms.eye.judge import RetinaJudge
+from common.transforms.judging.judge import Judge
 from common.transforms.pipeline import Pipeline, Reader, settings_of, steps_of
 from common.weights.listed import NotListedError, build
 from common.weights.record import ModelInfo, read_record
@@ -36,8 +38,13 @@ class Recipe:
     judge: Path | None = None
 
     @property
-    def judges(self) -> bool:
-        return "Fundusd" in str([self.parts.get(part) for part in ("reader", "to_input")])
+    def judged_by(self) -> type[Judge] | None:
+        steps = str([self.parts.get(part) for part in ("reader", "to_input")])
+        return RetinaJudge if "Fundusd" in steps else BreastJudge if "Mammogramd" in steps else None
+
+    @property
+    def names_judged_reader(self) -> bool:
+        return any(name in str(self.parts) for name in ("LoadFundusd", "LoadMammogramd"))
 
     @property
     def outlines(self) -> bool:
@@ -55,7 +62,7 @@ class Recipe:
             for helper in ("outliner", "judge"):
                 if hasattr(step, helper):
                     setattr(step, helper, getattr(self, helper))
-        if part == "to_input" and hasattr(built, "READER") and (self.outlines or "LoadFundusd" in str(self.parts)):
+        if part == "to_input" and hasattr(built, "READER") and (self.outlines or self.names_judged_reader):
             built.READER = self._own_reader
         return built
 
@@ -131,7 +138,7 @@ def read_recipe(
     recipe = Recipe(weights, read_record(weights, name)["recipe"])
     if outliner and (name == OUTLINER or not recipe.outlines):
         raise InputError(f"{weights}: these {name} weights do not call on an outliner. Leave that option out.")
-    if judge and "LoadFundusd" not in str(recipe.parts):
+    if judge and not recipe.names_judged_reader:
         raise InputError(f"{weights}: these {name} weights do not call on a judge. Leave that option out.")
     outliner = weights if name == OUTLINER else outliner
     return replace(recipe, outliner=Path(outliner) if outliner else None, judge=Path(judge) if judge else None)
@@ -149,6 +156,6 @@ def describe(network: Any, weights: str | Path, recipe: Recipe | None = None) ->
     record = read_record(weights)
     recipe = recipe or read_recipe(weights, record["bundle"])
     helper = read_record(recipe.outliner or find_bundle(OUTLINER).weights, OUTLINER) if recipe.outlines else {}
-    judge = load_judge(recipe.judge).record if recipe.judges else {}
+    judge = recipe.judged_by.load(recipe.judge).record if recipe.judged_by else {}
     hashes = (own.get("weights_hash", "") for own in (helper, judge))
     return ModelInfo(record["bundle"], float(network.threshold), record, *hashes)

@@ -20,6 +20,7 @@ def test_the_demo_scores_every_sample_and_says_which_are_synthetic(screening, tm
     status, printed = screening("demo", "--output", tmp_path)
     assert status == 0 and printed.count("0 failed") == 3
     assert [row["decision"] for row in read_csv(tmp_path / "eye/findings.csv")] == ["ungradable", "routine"]
+    assert [row["decision"] for row in read_csv(tmp_path / "breast/findings.csv")] == ["routine", "refer"]
     assert [row["prediction"] for row in read_csv(tmp_path / "nodules/predictions.csv")] == ["malignant", "benign"]
     for name, synthetic in (("nodules", True), ("mammogram", True), ("retinopathy", False)):
         page = (tmp_path / name / "report.html").read_text()

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 
 from common.data import Case, Task
-from common.exams.eye.decision import Photograph, call_eyes, decide, is_graded
-from common.exams.eye.figures import by_eye_and_patient, patient_scores
+from common.exams.eye.decision import call_eyes, decide
+from common.exams.side_figures import by_side_and_patient, decided_scores
+from common.exams.sides import Viewed
 from common.metrics.calibration import threshold_for
-from common.transforms.eye.judge import Verdict
+from common.transforms.judging.verdict import Verdict
 
 GRADES = Task(["none", "mild", "moderate", "severe", "proliferative"], referable_from=2, modality="eye")
-RIGHT, LEFT = Photograph("R", score=0.1), Photograph("L", score=0.1)
+RIGHT, LEFT = Viewed("R", score=0.1), Viewed("L", score=0.1)
 
 
 def decision(*photographs):
@@ -23,24 +24,24 @@ def decision(*photographs):
     ("photographs", "expected"),
     [
         ([RIGHT, LEFT], "routine"),
-        ([RIGHT, LEFT, Photograph("L")], "routine"),
-        ([RIGHT, LEFT, Photograph()], "routine"),
-        ([RIGHT, Photograph("L", "macula", 0.1), Photograph("L", "macula")], "routine"),
-        ([Photograph(score=0.1)], "routine"),
+        ([RIGHT, LEFT, Viewed("L")], "routine"),
+        ([RIGHT, LEFT, Viewed()], "routine"),
+        ([RIGHT, Viewed("L", "macula", 0.1), Viewed("L", "macula")], "routine"),
+        ([Viewed(score=0.1)], "routine"),
         ([RIGHT, RIGHT], "ungradable"),
-        ([RIGHT, Photograph(score=0.1)], "ungradable"),
-        ([RIGHT, Photograph("L")], "ungradable"),
-        ([RIGHT, Photograph("L", "disc", 0.1), Photograph("L", "macula")], "ungradable"),
-        ([RIGHT, LEFT, Photograph(is_unread=True)], "ungradable"),
-        ([Photograph(score=0.1), Photograph()], "ungradable"),
-        ([Photograph("R", "macula", 0.1), Photograph("L", "disc", 0.1)], "ungradable"),
-        ([Photograph("R", "od macula", 0.1), Photograph("L", "os macula", 0.1)], "routine"),
+        ([RIGHT, Viewed(score=0.1)], "ungradable"),
+        ([RIGHT, Viewed("L")], "ungradable"),
+        ([RIGHT, Viewed("L", "disc", 0.1), Viewed("L", "macula")], "ungradable"),
+        ([RIGHT, LEFT, Viewed(is_unread=True)], "ungradable"),
+        ([Viewed(score=0.1), Viewed()], "ungradable"),
+        ([Viewed("R", "macula", 0.1), Viewed("L", "disc", 0.1)], "ungradable"),
+        ([Viewed("R", "od macula", 0.1), Viewed("L", "os macula", 0.1)], "routine"),
         ([], "ungradable"),
-        ([Photograph("L", score=0.3)], "refer"),
-        ([RIGHT, LEFT, Photograph("L", score=0.45)], "routine"),
-        ([RIGHT, Photograph("L", score=0.2), Photograph("L", score=0.45)], "refer"),
-        ([RIGHT, *[LEFT] * 5, Photograph("L", score=0.5)], "refer"),
-        ([RIGHT, LEFT, Photograph(score=0.9)], "refer"),
+        ([Viewed("L", score=0.3)], "refer"),
+        ([RIGHT, LEFT, Viewed("L", score=0.45)], "routine"),
+        ([RIGHT, Viewed("L", score=0.2), Viewed("L", score=0.45)], "refer"),
+        ([RIGHT, *[LEFT] * 5, Viewed("L", score=0.5)], "refer"),
+        ([RIGHT, LEFT, Viewed(score=0.9)], "refer"),
     ],
 )
 def test_decisions(photographs, expected):
@@ -51,21 +52,23 @@ def test_spoiling_or_losing_the_healthy_photographs_never_lifts_a_referral_or_cl
     random = np.random.default_rng(0)
     for _ in range(500):
         own = [
-            Photograph(random.choice(["L", "R", ""]), random.choice(["", "a"]), random.choice([None, 0.1, 0.1, 0.9]))
+            Viewed(random.choice(["L", "R", ""]), random.choice(["", "a"]), random.choice([None, 0.1, 0.1, 0.9]))
             for _ in range(random.integers(1, 6))
         ]
         before = decision(*own)
         assert (before == "refer") == any(p.score == 0.9 for p in own) and decision(*own[::-1]) == before
         at = random.integers(len(own))
         for is_unread in (False, True) if own[at].score != 0.9 else ():
-            after = decision(*own[:at], Photograph(own[at].side, own[at].view, None, is_unread), *own[at + 1 :])
+            after = decision(*own[:at], Viewed(own[at].side, own[at].view, None, is_unread), *own[at + 1 :])
             assert after in (before, "ungradable") and (after == "refer") == (before == "refer")
 
 
 def test_a_poor_photograph_counts_only_with_plain_disease():
     poor, blank, other = Verdict("glare", 0.5), Verdict("exposure", 0.05), Verdict("other", 0.9)
-    assert is_graded(Verdict(), 0.01, 0.3) and is_graded(poor, 0.9, 0.3)
-    assert not any(is_graded(*own) for own in [(poor, 0.5, 0.3), (poor, 0.9, 0.95), (blank, 1, 0.3), (other, 1, 0.3)])
+    assert Verdict.bears_out(Verdict(), 0.01, 0.3) and Verdict.bears_out(poor, 0.9, 0.3)
+    assert not any(
+        Verdict.bears_out(*own) for own in [(poor, 0.5, 0.3), (poor, 0.9, 0.95), (blank, 1, 0.3), (other, 1, 0.3)]
+    )
 
 
 def test_a_grade_never_contradicts_the_decision():
@@ -91,7 +94,7 @@ def test_figures_by_eye_and_by_patient(tmp_path):
         (path := tmp_path / f"{i}.png").touch()
         cases.append(Case(i, {"patient_id": patient, "Laterality": side}, path, label=label))
     graded = {i: np.eye(5)[row[3]] for i, row in enumerate(rows) if row[3] is not None}
-    found = by_eye_and_patient(GRADES, cases, graded, (), 0.3)
+    found = by_side_and_patient(GRADES, cases, graded, dict.fromkeys(range(len(rows)), "focus"), 0.3)
     eye, patient = ({k: v["value"] for k, v in found[level]["metrics"].items()} for level in ("by_eye", "by_patient"))
     assert (found["by_eye"]["eyes"], eye["share_graded"], eye["accuracy"]) == pytest.approx((10, 0.9, 8 / 9), abs=1e-5)
     assert (found["by_patient"]["exams"], found["by_patient"]["referable"]) == (5, 3)
@@ -101,7 +104,7 @@ def test_figures_by_eye_and_by_patient(tmp_path):
 def test_a_patients_score_is_that_of_the_worse_eye_at_one_visit():
     rows = [("a", "2024-01-31", 0), ("A", "31.1.2024", 2), ("a", "2025-01-01", 0), ("b", "", 1)]
     cases = [Case(i, {"patient_id": p, "study_date": d}, Path(str(i)), label=g) for i, (p, d, g) in enumerate(rows)]
-    positive, scores = patient_scores(GRADES, cases, np.array([0.7, 0.2, 0.1, 0.3]))
+    positive, scores = decided_scores(GRADES, cases, np.array([0.7, 0.2, 0.1, 0.3]))
     assert (positive.tolist(), scores.tolist()) == ([True, False, False], [0.7, 0.1, 0.3])
 
 

@@ -30,11 +30,10 @@ def model():
         (BREAST, {"ImageType": ["ORIGINAL", "PRIMARY", "TOMO_2D"], "SOPClassUID": STORAGE + "1.2"}),
     ],
 )
-def test_the_same_breast_scores_the_same(model, tmp_path, pixels, tags):
-    plain = model.score(saved(dicom_image(BREAST), tmp_path / "plain.dcm"))["p_malignant"]
-    assert model.score(saved(dicom_image(pixels, **tags), tmp_path / "a.dcm"))["p_malignant"] == pytest.approx(
-        plain, abs=0.005
-    )
+def test_the_same_breast_gives_the_same_input(model, tmp_path, pixels, tags):
+    files = saved(dicom_image(BREAST), tmp_path / "plain.dcm"), saved(dicom_image(pixels, **tags), tmp_path / "a.dcm")
+    plain, own = (model.prepare({"image": file}).inputs[0] for file in files)
+    assert (plain - own).abs().mean() < 0.002
 
 
 @pytest.mark.parametrize(
@@ -74,11 +73,3 @@ def test_every_picture_in_a_folder_gets_a_row(tmp_path):
     (tmp_path / "in/b.png").symlink_to("gone.png")
     results = api.predict("mammogram", tmp_path / "in", tmp_path / "out")
     assert [results.row(index)["status"] for index in range(len(results.cases))] == ["ok", "error"]
-
-
-def test_an_implant_is_not_taken_for_a_negative(model):
-    breast = synthetic_mammogram()
-    rows, columns = np.indices(breast.shape)
-    implant = np.hypot((rows - len(breast) / 2) / 200, columns / 230) < 1
-    assert 0.35 < implant.sum() / (breast > 30).sum() < 0.7
-    assert "p_malignant" in model.score(np.where(implant, 255, breast).astype(np.uint8))

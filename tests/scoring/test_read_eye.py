@@ -67,7 +67,7 @@ def test_each_patient_gets_a_decision_and_each_eye_a_row(worklist):
         allowed = {"refer": ["2", "3", "4"], "routine": ["0", "1"], "ungradable": [""]}[eye["decision"]]
         assert eye["grade"] in allowed and bool(eye["grade"]) == bool(eye["p_referable"])
     assert [eye["message"] for eye in eyes if eye["decision"] == "refer"] == [
-        "half.png: Disease shows, though the photograph is poor (field). The grade is uncertain."
+        "half.png: Disease shows, though the picture is poor (field). The score is uncertain."
     ]
 
 

@@ -10,6 +10,7 @@ from common.errors import UngradableError
 from common.transforms import EnhanceFundusd, LoadFundusd, LoadPhotographd, RandSpoilPhotographd
 from common.transforms.eye.spoiling import WAYS
 from common.transforms.eye.visibility import CLEAR, POOR, detail_kept
+from common.transforms.judging.verdict import Verdict
 from tests.samples import blurred, retina
 
 EYE = retina(500)
@@ -43,7 +44,7 @@ def test_it_says_why_a_picture_cannot_be_graded(name):
 @pytest.mark.parametrize("reader", [LoadFundusd(64), LoadFundusd(448), LoadFundusd(crop=False)])
 def test_a_sound_photograph_passes_however_it_is_framed_and_read(reader):
     for pixels in (EYE, np.pad(EYE[40:-40], ((0, 0), (300, 200), (0, 0))), cv2.convertScaleAbs(EYE, alpha=0.6)):
-        assert reader({"image": pixels})["verdict"][0] == 0
+        assert not Verdict.from_array(reader({"image": pixels})["verdict"]).reason
 
 
 @pytest.mark.parametrize("way", dict.fromkeys(way for ways in WAYS.values() for way in ways), ids=lambda w: w.__name__)

@@ -5,7 +5,8 @@ from PIL import Image
 from skimage import data
 
 from common.demo.mammogram import synthetic_mammogram
-from common.errors import InputError
+from common.errors import InputError, UngradableError
+from common.io.image import read_image
 from common.transforms import EnhanceFundusd, LoadFundusd, LoadMammogramd, LoadPhotographd
 from tests.samples import dicom_image, retina
 
@@ -98,5 +99,7 @@ def test_raw_data_and_other_body_parts_are_refused(tmp_path, tags):
 def test_a_real_film_is_read_and_a_test_pattern_is_not(real_data):
     film = LoadMammogramd()({"image": real_data / "mammography_dicom/MG1_J2KI.dcm"})["image"]
     assert film[:, :40].mean() > 2 * film[:, -40:].mean()
-    with pytest.raises(InputError, match="expected a mammogram"):
-        LoadMammogramd()({"image": real_data / "mammography_dicom/MG_calibration_pattern.dcm"})
+    pattern = real_data / "mammography_dicom/MG_calibration_pattern.dcm"
+    for image in (pattern, read_image(pattern).pixels):
+        with pytest.raises(UngradableError):
+            LoadMammogramd()({"image": image})

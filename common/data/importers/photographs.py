@@ -6,53 +6,23 @@ from contextlib import suppress
 from pathlib import Path
 
 from common.data.importers.imported import Imported, the_file
+from common.data.importers.joining import join, read_columns
 from common.data.importers.repeats import group_repeats
 from common.data.sources import images_under
 from common.errors import InputError
 from common.io.dicom_file import is_dicom, quiet_pydicom, read_header, text_of
 from common.io.files import files_under
 from common.io.spreadsheet import SHEET_SUFFIXES
-from common.io.table import Row, Table, read_table
 
 _INBREAST_NAME = re.compile(r"(\d+)_([0-9a-f]+)_MG_([LR])_([A-Z]+)", re.IGNORECASE)
-
-
-def _read(path: Path, key: str, label: str) -> Table:
-    table = read_table(path, key, [label])
-    if label not in table.columns:
-        raise InputError(f"{path}: has no column '{label}'; found {', '.join(table.columns)}.")
-    return table
-
-
-def _join(
-    table: Table, key: str, label: str, images: dict[str, list[Path]], imported: Imported
-) -> list[tuple[Row, Path]]:
-    """Each row with its one image. What has no partner, or more than one, is left out."""
-    rows = defaultdict(list)
-    for row in table.rows:
-        rows[re.sub(r"[.,]0$", "", row.cells[key]).casefold()].append(row)
-    joined = []
-    for name, (row, *again) in rows.items():
-        files = images.get(name, [])
-        if row.problem or len(files) != 1:
-            reason = row.problem or (f"{len(files)} images have this name" if files else "its image is missing")
-            imported.left_out.append((f"row {row.line} ({name})", reason))
-        elif any(other.cells[label] != row.cells[label] for other in again):
-            imported.left_out.append((f"row {row.line} ({name})", "listed again with another label"))
-        else:
-            joined.append((row, files[0]))
-            imported.left_out += [(f"row {other.line} ({name})", f"repeats row {row.line}") for other in again]
-    if unlisted := [files[0].name for name, files in images.items() if name not in rows]:
-        imported.left_out.append((f"{len(unlisted)} images, such as {unlisted[0]}", "not in the table"))
-    return joined
 
 
 def import_aptos(folder: Path) -> Imported:
     imported, images = Imported(), defaultdict(list)
     for path in images_under(folder):
         images[path.stem.casefold()].append(path)
-    table = _read(the_file(folder, "train.csv"), "id_code", "diagnosis")
-    for row, image in _join(table, "id_code", "diagnosis", images, imported):
+    table = read_columns(the_file(folder, "train.csv"), "id_code", "diagnosis")
+    for row, image in join(table, "id_code", "diagnosis", images, imported):
         if grade := re.fullmatch(r"([0-4])([.,]0+)?", row.cells["diagnosis"]):
             imported.rows.append({"image": image, "label": int(grade[1])})
         else:
@@ -70,8 +40,8 @@ def import_inbreast(folder: Path) -> Imported:
             fields[path] = named
         else:
             imported.left_out.append((path.name, "not named as INbreast's images are"))
-    table = _read(_inbreast_table(folder), "File Name", "Bi-Rads")
-    for row, image in _join(table, "File Name", "Bi-Rads", images, imported):
+    table = read_columns(_inbreast_table(folder), "File Name", "Bi-Rads")
+    for row, image in join(table, "File Name", "Bi-Rads", images, imported):
         birads = re.sub(r"\s|[.,]0$", "", row.cells["Bi-Rads"]).lower()
         if re.fullmatch(r"[1-6]|4[abc]", birads):
             _, patient, side, view = fields[image].groups()

@@ -10,60 +10,24 @@
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from statistics import fmean
 
-from common.transforms.eye.judge import Verdict
+from common.exams.sides import SideCall, Viewed, by_side, missing_sides
 
-SIDES = {"R": "right", "L": "left"}
-LIKELY_DISEASE, PLAIN_DISEASE = 0.5, 0.8
-
-
-def is_graded(verdict: Verdict, score: float, threshold: float) -> bool:
-    """Whether a photograph's score may be used."""
-    return not verdict.reason or (verdict.can_show_disease and score >= max(threshold, PLAIN_DISEASE))
+LIKELY_DISEASE = 0.5
 
 
-@dataclass(frozen=True)
-class Photograph:
-    """What the decision needs of one file. `score` is None if it was not graded."""
-
-    side: str = ""
-    view: str = ""
-    score: float | None = None
-    is_unread: bool = False
-
-
-@dataclass(frozen=True)
-class EyeCall:
-    """One eye's decision.
-
-    Attributes:
-        members: its photographs' indices.
-        counted: those whose mean gives the eye its score and grade, the highest first. None do if it is ungradable.
-        gap: what is missing then.
-    """
-
-    side: str
-    members: list[int]
-    decision: str
-    counted: Sequence[int] = ()
-    gap: str = ""
-
-
-def call_eyes(photographs: Sequence[Photograph], threshold: float) -> list[EyeCall]:
+def call_eyes(photographs: Sequence[Viewed], threshold: float) -> list[SideCall]:
     """The right eye, the left, and then each photograph without a side."""
-    groups = [(side, [i for i, own in enumerate(photographs) if own.side == side]) for side in SIDES]
-    groups += [("", [i]) for i, own in enumerate(photographs) if not own.side]
-    return [_call(side, members, photographs, threshold) for side, members in groups if members]
+    return [_call(side, members, photographs, threshold) for side, members in by_side(photographs)]
 
 
-def _call(side: str, members: list[int], photographs: Sequence[Photograph], threshold: float) -> EyeCall:
+def _call(side: str, members: list[int], photographs: Sequence[Viewed], threshold: float) -> SideCall:
     scores = {i: score for i in members if (score := photographs[i].score) is not None}
     likely = [i for i in scores if scores[i] >= max(LIKELY_DISEASE, threshold)]
     counted = sorted(likely or scores, key=lambda i: -scores[i])
     if counted and fmean(scores[i] for i in counted) >= threshold:
-        return EyeCall(side, members, "refer", counted)
+        return SideCall(side, members, "refer", counted)
     seen = {"", *(photographs[i].view for i in scores)}
     views = {photographs[i].view for i in members}
     if "" not in views and not any("macula" in view for view in views):  # then it lacks any that the other eye has
@@ -75,16 +39,11 @@ def _call(side: str, members: list[int], photographs: Sequence[Photograph], thre
     elif unseen := sorted(views - seen):
         gap = f"no photograph of the field '{unseen[0]}' can be graded"
     else:
-        return EyeCall(side, members, "routine", counted)
-    return EyeCall(side, members, "ungradable", gap=gap)
+        return SideCall(side, members, "routine", counted)
+    return SideCall(side, members, "ungradable", gap=gap)
 
 
-def missing_sides(eyes: Sequence[EyeCall]) -> list[str]:
-    stated = {eye.side for eye in eyes} - {""}
-    return [side for side in SIDES if stated and side not in stated]
-
-
-def decide(photographs: Sequence[Photograph], eyes: Sequence[EyeCall]) -> str:
+def decide(photographs: Sequence[Viewed], eyes: Sequence[SideCall]) -> str:
     if any(eye.decision == "refer" for eye in eyes):
         return "refer"
     needed = [eye for eye in eyes if eye.side] or eyes

@@ -5,7 +5,12 @@ from typing import Any
 
 import cv2
 import numpy as np
+import torch
 from monai.transforms import Randomizable, Transform
+
+from common.transforms.arguments import number
+from common.transforms.breast.looks import another_look
+from common.transforms.outline import resize
 
 
 class RandMammogramd(Randomizable, Transform):
@@ -26,3 +31,50 @@ class RandMammogramd(Randomizable, Transform):
         image = cv2.warpAffine(image, matrix, (columns, rows), flags=cv2.INTER_CUBIC)
         curve = (np.arange(256) / 255) ** random.uniform(0.75, 1.33) * random.uniform(0.85, 1.05)
         return {**data, "image": np.rint(curve.clip(0, 1) * 255).astype(np.uint8)[image]}
+
+
+class RandBreastd(Randomizable, Transform):
+    """Flip, tilt, stretch and shift a uint8 breast, and give it another machine's look. Its `boxes` move with it.
+
+    They become `lesions`, a map with a value for each `cell` of pixels: the share of it that lies in the ellipse within
+    a box. That is NaN throughout if the case has no `boxes`.
+
+    Example:
+        >>> case = {"image": np.full((640, 384), 100, np.uint8), "boxes": np.array([[[0.2, 0.4], [0.4, 0.5]]])}
+        >>> RandBreastd()(case)["lesions"].shape
+        torch.Size([40, 24])
+    """
+
+    def __init__(self, cell: int = 16, tilt: float = 15, zoom: float = 0.2) -> None:
+        self.cell = number("cell", cell, low=1, whole=True)
+        self.tilt = number("tilt", tilt, high=180)
+        self.zoom = number("zoom", zoom, high=1)
+
+    def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
+        random, (rows, columns) = self.R, data["image"].shape
+        size = np.array([columns, rows])
+        centres = np.mean(data.get("boxes", np.zeros((0, 2, 2))), axis=1) * size
+        for matrix in (self._move(size) for _ in range(5)):  # until every lesion stays in view
+            if (np.abs((centres @ matrix[:, :2].T + matrix[:, 2]) / size - 0.5) < 0.49).all():
+                break
+        pixels = another_look(data["image"].astype(np.float32) / 255, random)
+        image = cv2.warpAffine(cv2.convertScaleAbs(pixels, alpha=255), matrix, (columns, rows), flags=cv2.INTER_CUBIC)
+        drawn = np.zeros((rows, columns), np.uint8)
+        for corners in data.get("boxes", ()):
+            radii = np.maximum((corners[1] - corners[0]) * size / 2, 0.6 * self.cell)
+            cv2.ellipse(
+                drawn, (corners.mean(0) * size).astype(int).tolist(), radii.astype(int).tolist(), 0, 0, 360, 255, -1
+            )
+        lesions = resize(cv2.warpAffine(drawn, matrix, (columns, rows)), rows // self.cell, columns // self.cell) / 255
+        return {
+            **data,
+            "image": image,
+            "lesions": torch.from_numpy(lesions if "boxes" in data else lesions * np.nan).float(),
+        }
+
+    def _move(self, size: np.ndarray) -> np.ndarray:
+        random, angle = self.R, np.radians(self.R.uniform(-self.tilt, self.tilt))
+        stretch = np.exp(self.zoom * (random.uniform(-1, 0.5) + random.uniform(-0.5, 0.5, 2)))
+        linear = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * stretch
+        linear *= np.where(random.rand(2) < (0.25, 0.5), -1, 1)[:, None]
+        return np.c_[linear, size / 2 - linear @ (size / 2) + random.uniform(-0.05, 0.05, 2) * size]

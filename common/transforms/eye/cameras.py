@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from monai.transforms import Randomizable, Transform
 
-from common.transforms.eye.fields import smooth_field, spot
+from common.transforms.fields import smooth_field, spot
 from common.transforms.outline import resize
 
 _FEWEST_PX = 160

@@ -5,31 +5,32 @@ from typing import Any
 
 import cv2
 import numpy as np
-import torch
 from monai.transforms import Randomizable, Transform
 
 from common.networks.judge_net import REASONS
 from common.transforms.arguments import number
 from common.transforms.eye.lookalikes import disguised, invented, processed
 from common.transforms.eye.outlining import field_of, square_of
-from common.transforms.eye.spoiling import WAYS, Random, jpeg, with_noise
-from common.transforms.eye.visibility import detail_kept, poorness
+from common.transforms.eye.spoiling import WAYS
+from common.transforms.eye.visibility import CLEAR, POOR, detail_kept
+from common.transforms.judging.spoiling import Random, jpeg, with_noise
+from common.transforms.judging.visibility import lesson, poorness
 from common.transforms.outline import bounding_box
 
+_REASONS = REASONS["retina"]
 _WAYS = [(reason, way) for reason, ways in WAYS.items() for way in ways]
 
 
 class RandSpoilPhotographd(Randomizable, Transform):
     """Give a picture another camera's look and, if it is gradable, perhaps spoil it. Its targets change to match.
 
-    `label` becomes ungradable as far as the retina's detail is lost. `reason` is the index in `REASONS`, or -1 if it is
-    unknown, and `detail` the share that is kept, or NaN.
+    `label` becomes ungradable as far as the retina's detail is lost, and `detail` is the share that is kept.
 
     Args:
         spoilt, replaced: the shares of gradable photographs that are spoilt, and that give way to a lookalike.
 
     Example:
-        >>> case = {"image": np.full((224, 224, 3), 100, np.uint8), "label": torch.tensor([1.0, 0]), "reason": -1}
+        >>> case = {"image": np.full((224, 224, 3), 100, np.uint8), "label": [1, 0], "reason": -1}
         >>> RandSpoilPhotographd(spoilt=0, replaced=1)(case)["label"]
         tensor([0., 1.])
     """
@@ -41,22 +42,17 @@ class RandSpoilPhotographd(Randomizable, Transform):
     def __call__(self, data: Mapping[str, Any]) -> dict[str, Any]:
         random, size, draw = self.R, len(data["image"]), self.R.rand()
         pixels, poor = _another_camera(data["image"], random), float(data["label"][1])
-        reason, kept = REASONS[index] if (index := int(data["reason"])) >= 0 else "", np.nan if poor else 1.0
+        reason, kept = _REASONS[index] if (index := int(data["reason"])) >= 0 else "", np.nan if poor else 1.0
         if reason == "other":
             pixels = disguised(pixels, random)
         elif not poor and draw < self.spoilt:
             pixels, reason, kept = spoil(pixels, random)
-            poor = poorness(kept)
+            poor = poorness(kept, CLEAR, POOR)
         elif not poor and draw < self.spoilt + self.replaced:
             poor, reason = 1.0, "processed" if random.rand() < 0.6 else "other"
             pixels = processed(pixels, random) if reason == "processed" else invented(size, random)
-        return {
-            **data,
-            "image": _as_read(pixels, size, random),
-            "label": torch.tensor([1 - poor, poor]),
-            "reason": torch.tensor(REASONS.index(reason) if reason else -1),
-            "detail": torch.tensor(0.0 if reason in ("processed", "other") else kept, dtype=torch.float32),
-        }
+        kept = 0.0 if reason in ("processed", "other") else kept
+        return {**data, "image": _as_read(pixels, size, random), **lesson(poor, reason, kept, _REASONS)}
 
 
 def spoil(pixels: np.ndarray, random: Random) -> tuple[np.ndarray, str, float]:

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from common.transforms.eye.fields import places, smooth_field, spot
-from common.transforms.eye.spoiling import Random, with_noise
+from common.transforms.fields import places, smooth_field, spot
+from common.transforms.judging.spoiling import Random, with_noise
 from common.transforms.outline import resize
 
 

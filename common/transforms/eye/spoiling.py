@@ -1,78 +1,26 @@
-"""The ways of spoiling a photograph that the judge learns from.
-
-Each takes a float32 RGB square from 0 to 1, a strength from 0 to 1 and a random state, and gives a new square.
-"""
-
-from collections.abc import Callable
+"""The ways of spoiling a photograph that the judge learns from, besides those that suit any picture."""
 
 import cv2
 import numpy as np
 
-from common.transforms.eye.fields import places, ramp, smooth_field, spot
-from common.transforms.outline import resize
-
-Random = np.random.RandomState
-Way = Callable[[np.ndarray, float, Random], np.ndarray]
-
-
-def mixed(pixels: np.ndarray, other: np.ndarray | float, share: np.ndarray) -> np.ndarray:
-    return pixels + share[..., None] * (other - pixels)
-
-
-def with_noise(pixels: np.ndarray, spread: float, random: Random) -> np.ndarray:
-    shape = (*pixels.shape[:2], random.choice([1, 3]))
-    return pixels + np.float32(spread) * np.random.default_rng(random.randint(2**31)).standard_normal(shape, np.float32)
-
-
-def jpeg(pixels: np.ndarray, quality: int) -> np.ndarray:
-    stored = np.rint(pixels.clip(0, 1)[..., ::-1] * 255).astype(np.uint8)
-    _, encoded = cv2.imencode(".jpg", stored, [cv2.IMWRITE_JPEG_QUALITY, quality])
-    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))[..., ::-1].astype(np.float32) / 255
-
-
-def _along(size: int, random: Random) -> tuple[np.ndarray, np.ndarray]:
-    """Each place's distance along a random direction, and across it."""
-    rows, columns = places(size)
-    angle = random.uniform(0, 2 * np.pi) if random.rand() < 0.6 else random.randint(4) * np.pi / 2
-    cos, sin = np.float32(np.cos(angle)), np.float32(np.sin(angle))
-    return rows * cos + columns * sin, rows * sin - columns * cos
-
-
-def _patches(size: int, share: float, softness: float, random: Random) -> np.ndarray:
-    field = smooth_field(random, size, random.randint(2, 7))
-    return ramp(np.quantile(field[::4, ::4], share).astype(np.float32) - field, softness)
+from common.transforms.fields import places, ramp, spot
+from common.transforms.judging.spoiling import (
+    Random,
+    Way,
+    axes,
+    compression,
+    defocus,
+    few_pixels,
+    mixed,
+    part_defocus,
+    patches,
+    shake,
+    with_noise,
+)
 
 
 def _light(random: Random) -> np.ndarray:
     return random.uniform((0.85, 0.65, 0.45), 1).astype(np.float32)[:: random.choice([1, 1, 1, -1])]
-
-
-def defocus(pixels: np.ndarray, strength: float, random: Random) -> np.ndarray:
-    sigma = len(pixels) * 0.002 * 20**strength
-    if random.rand() < 0.6:
-        return cv2.GaussianBlur(pixels, (0, 0), sigma)
-    kernel = spot(2 * int(2 * sigma) + 3, np.zeros(2), 2 * sigma / (int(2 * sigma) + 1), 0.3)
-    return cv2.filter2D(pixels, -1, kernel / kernel.sum())
-
-
-def part_defocus(pixels: np.ndarray, strength: float, random: Random) -> np.ndarray:
-    return mixed(pixels, defocus(pixels, random.uniform(0.5, 1), random), _patches(len(pixels), strength, 1, random))
-
-
-def shake(pixels: np.ndarray, strength: float, random: Random) -> np.ndarray:
-    along, across = _along(size := int(len(pixels) * 0.012 * 12**strength) | 1, random)
-    kernel = (1 - np.abs(across) * size / 2).clip(0) * (np.abs(along) <= 1)
-    return cv2.filter2D(pixels, -1, kernel / kernel.sum())
-
-
-def few_pixels(pixels: np.ndarray, strength: float, random: Random) -> np.ndarray:
-    small = resize(pixels, *[int(180 * 0.12**strength)] * 2)
-    return cv2.resize(small, pixels.shape[:2], interpolation=random.choice([0, 1, 2]).item())
-
-
-def compression(pixels: np.ndarray, strength: float, random: Random) -> np.ndarray:
-    side = int(len(pixels) * random.uniform(1, 2))
-    return resize(jpeg(resize(pixels, side, side), int(50 * 0.03**strength)), *pixels.shape[:2])
 
 
 def haze(pixels: np.ndarray, strength: float, random: Random) -> np.ndarray:
@@ -98,7 +46,7 @@ def grain(pixels: np.ndarray, strength: float, random: Random) -> np.ndarray:
 
 
 def shadow(pixels: np.ndarray, strength: float, random: Random) -> np.ndarray:
-    return mixed(pixels, pixels * np.float32(random.uniform(0, 0.15)), _patches(len(pixels), 0.9 * strength, 1, random))
+    return mixed(pixels, pixels * np.float32(random.uniform(0, 0.15)), patches(len(pixels), 0.9 * strength, 1, random))
 
 
 def reflections(pixels: np.ndarray, strength: float, random: Random) -> np.ndarray:
@@ -127,13 +75,13 @@ def bloom(pixels: np.ndarray, strength: float, random: Random) -> np.ndarray:
 
 
 def flare(pixels: np.ndarray, strength: float, random: Random) -> np.ndarray:
-    along, across = _along(len(pixels), random)
+    along, across = axes(len(pixels), random)
     edge = along + np.float32(random.uniform(0, 0.5)) * across**2 - np.float32(1 - 1.6 * strength)
     return mixed(pixels, _light(random), ramp(edge, random.uniform(0.2, 1)))
 
 
 def eyelid(pixels: np.ndarray, strength: float, random: Random) -> np.ndarray:
-    along, across = _along(len(pixels), random)
+    along, across = axes(len(pixels), random)
     along = np.abs(along) * 2 - 1 if random.rand() < 0.25 else along
     edge = along + np.float32(max(random.uniform(-0.5, 0.5), 0)) * across**2 - np.float32(0.95 - 1.6 * strength)
     return mixed(pixels, _cover(pixels, random), ramp(edge, 0.01 * 40 ** random.rand()))
@@ -153,7 +101,7 @@ def cropping(pixels: np.ndarray, strength: float, random: Random) -> np.ndarray:
 
 def obstruction(pixels: np.ndarray, strength: float, random: Random) -> np.ndarray:
     if random.rand() < 0.5:
-        return mixed(pixels, _cover(pixels, random), _patches(len(pixels), 0.05 + 0.8 * strength, 0.1, random))
+        return mixed(pixels, _cover(pixels, random), patches(len(pixels), 0.05 + 0.8 * strength, 0.1, random))
     blot = spot(len(pixels), random.uniform(-0.3, 0.3, 2), 0.2 + 0.7 * strength, 0.02 * 40 ** random.rand())
     return mixed(pixels, _cover(pixels, random), blot)
 

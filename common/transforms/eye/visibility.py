@@ -3,7 +3,8 @@
 import cv2
 import numpy as np
 
-from common.transforms.eye.fields import ramp, spot
+from common.transforms.fields import spot
+from common.transforms.judging.visibility import fine_detail, still_shows
 from common.transforms.outline import resize
 
 _PX = 224
@@ -22,12 +23,7 @@ def detail_kept(original: np.ndarray, spoilt: np.ndarray) -> float:
     inside = cv2.erode((original.max(axis=2) > 0).astype(np.float32), np.ones((13, 13)), borderValue=(0,))
     if not inside.any():
         return 0.0
-    before, after = (_detail(pixels, inside) for pixels in (original, spoilt))
-    own, shared, other = (cv2.GaussianBlur(a * b, (0, 0), 5) for a, b in ((before,) * 2, (before, after), (after,) * 2))
-    gain = shared / (own + 1e-9)
-    signal = gain * shared
-    above_noise = np.sqrt(signal.clip(0) / ((other - signal).clip(0) + 1e-9))
-    shows = ramp(gain - 0.42, 0.45) * ramp(above_noise - 0.8, 0.8)
+    shows = still_shows(*(_detail(pixels, inside) for pixels in (original, spoilt)))
     middle = np.average(shows, weights=spot(_PX, np.zeros(2), _MIDDLE, 0.3))
     return float(min(np.average(shows, weights=inside), 0.3 + 0.7 * middle))
 
@@ -35,9 +31,4 @@ def detail_kept(original: np.ndarray, spoilt: np.ndarray) -> float:
 def _detail(pixels: np.ndarray, inside: np.ndarray) -> np.ndarray:
     """Lesions show best in green."""
     green = pixels[..., 1] / max(float(pixels[inside > 0].mean()), _DARKEST)
-    return (cv2.GaussianBlur(green, (0, 0), 0.7) - cv2.GaussianBlur(green, (0, 0), 2)) * inside
-
-
-def poorness(kept: float) -> float:
-    """0 for a photograph that keeps `CLEAR` of its detail, rising to 1 for one that keeps only `POOR`."""
-    return float(np.clip((CLEAR - kept) / (CLEAR - POOR), 0, 1))
+    return fine_detail(green) * inside

@@ -1,0 +1,63 @@
+"""Reading one mammography exam: judge, score and mark each image, and decide."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from common.data.visits import Visit
+from common.errors import InputError
+from common.exams import Breast
+from common.exams.breast.result import BreastResult
+from common.exams.breast.views import is_spot_view, standard_view
+from common.exams.drawing import jpeg_uri
+from common.exams.sides import Viewed
+from common.io.output_folder import OutputFolder
+from common.outputs.breast_exam import LAYOUT, write_exam
+from common.scoring.marking import watching
+from common.scoring.picture_exam import PictureReader
+from common.scoring.prepared import Prepared
+from common.scoring.worklist import Past
+from common.transforms.breast.checks import PROJECTION_MODALITIES
+from common.transforms.breast.judge import BreastJudge
+
+
+class BreastReader(PictureReader):
+    MODALITIES = PROJECTION_MODALITIES
+    NO_PICTURE = "It holds no mammogram, only other kinds of DICOM object."
+    TWICE = "it is the very image that is given for another view or side. Check the files."
+    layout = LAYOUT
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.task.modality == "breast" and self.task.score_column == "p_malignant" and self.model.info.judge):
+            raise InputError(
+                "`read` needs weights that give p_malignant and call on the judge, as the shipped ones do."
+            )
+
+    def read(self, visit: Visit, past: Past = ()) -> BreastResult:
+        return BreastResult(self.model.info.threshold, self.shots(visit))
+
+    def write(
+        self,
+        output: OutputFolder,
+        exam: Mapping[str, Any],
+        findings: Sequence[Mapping[str, Any]],
+        result: BreastResult | None,
+        notes: Sequence[str],
+    ) -> dict[str, str]:
+        return write_exam(output, exam, result, notes, self.model.info.record["score_meaning"])
+
+    def picture(self, finding: Breast, viewed: Viewed) -> str:
+        return jpeg_uri(finding.hung(viewed.side)[0])
+
+    def score(self, prepared: Prepared, viewed: Viewed) -> tuple[dict[str, Any], Any]:
+        if is_spot_view(viewed.view):
+            raise BreastJudge.says("spot").refusal(prepared.finding.source.name)  # type: ignore[attr-defined]
+        with watching(self.model.network) as suspicion:
+            breast = prepared.scored(self.task, [self.model.infer(prepared.inputs[0])], self.infos)
+        assert isinstance(breast, Breast)
+        is_suspicious = self.model.cells(breast)["p_malignant"] >= self.model.info.threshold
+        breast = breast.marked(suspicion(), at_least_one=is_suspicious)
+        return self.model.cells(breast), breast.hung(viewed.side)[1]
+
+    def must_differ(self, one: Viewed, other: Viewed) -> bool:
+        return one.side != other.side or not one.view or standard_view(one.view) != standard_view(other.view)

@@ -1,0 +1,1 @@
+"""What the judges of photographs and of mammograms share."""

@@ -1,0 +1,58 @@
+"""A judge's verdict on a picture: whether it can be scored and, if not, why."""
+
+import json
+from dataclasses import astuple, dataclass
+
+import numpy as np
+
+from common.errors import UngradableError
+
+PLAIN_DISEASE = 0.8
+_POOR = ("focus", "exposure", "glare", "field", "size")
+_SOME_DETAIL = 0.2
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What a judge says of one picture.
+
+    Attributes:
+        reason: why it cannot clear an eye or a breast, or "" if it can: one of the network's reasons, or "size".
+        detail: the share of the organ's detail that it shows.
+        words: the reason for a user, with what to do.
+    """
+
+    reason: str = ""
+    detail: float = 1.0
+    words: str = ""
+
+    @property
+    def is_of_the_kind(self) -> bool:
+        """Whether it is the kind of picture that a classifier learns from, even if a poor one."""
+        return self.reason in ("", *_POOR)
+
+    @property
+    def shows_organ(self) -> bool:
+        """Whether the outline is an organ's, so that a page can show it without the risk of showing the patient."""
+        return self.is_of_the_kind or self.reason == "implant"
+
+    def bears_out(self, score: float, threshold: float) -> bool:
+        """Whether a score may be used. That of a poor picture may, if disease plainly shows."""
+        can_show_disease = self.is_of_the_kind and self.detail >= _SOME_DETAIL
+        return not self.reason or (can_show_disease and score >= max(threshold, PLAIN_DISEASE))
+
+    @property
+    def proviso(self) -> str:
+        """What is said of a poor picture that is scored all the same."""
+        return f"Disease shows, though the picture is poor ({self.words.partition(':')[0]}). The score is uncertain."
+
+    def refusal(self, name: object) -> UngradableError:
+        return UngradableError(f"{name}: {self.words}", self.reason)
+
+    def as_array(self) -> np.ndarray:
+        """The form in which a reader gives it, and the training cache keeps it."""
+        return np.frombuffer(json.dumps(astuple(self)).encode(), np.uint8)
+
+    @classmethod
+    def from_array(cls, values: np.ndarray | None) -> "Verdict":
+        return cls() if values is None else cls(*json.loads(values.tobytes()))

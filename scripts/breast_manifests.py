@@ -1,0 +1,118 @@
+"""Write the manifests that the shipped mammogram weights and their judge train on.
+
+    python scripts/breast_manifests.py DATA RUNS
+
+DATA holds cbis, rsna and inbreast_large, each with a labels.csv, and boxes.csv in cbis. In other_pictures it has a
+folder for each kind that the judge learns to decline. Both manifests put a patient in the same split.
+"""
+
+import sys
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from common.data.splits import Split
+from common.demo.mammogram import synthetic_mammogram
+from common.errors import InputError
+from common.io.table import read_table, write_table
+from common.transforms.breast.judge_input import LoadRadiographd
+from common.transforms.breast.judge_lessons import POOR, another_kind, spoil
+
+SETS = {"cbis": "CBIS-DDSM", "rsna": "RSNA", "inbreast_large": "INbreast"}
+LABELLED = ["image", "label", "patient_id", "laterality", "view", "site", "machine", "implant", "boxes", "split"]
+JUDGED = ["image", "label", "reason", "patient_id", "group_id", "split"]
+BLANK = "images/822_1942326353.png"  # in RSNA
+UNFLAGGED_IMPLANTS = (
+    "RSNA-1939",
+    "RSNA-665",
+)
+Row = dict[str, str]
+
+
+def split_of(name: str) -> str:
+    return Split(validation=0.12).split_of(name.casefold())
+
+
+def rows_of(folder: Path, name: str) -> Iterator[Row]:
+    boxes = defaultdict(list)
+    for box in read_table(folder / "boxes.csv", "image").rows if (folder / "boxes.csv").is_file() else ():
+        boxes[box.cells["image"]].append(" ".join(box.cells[key] for key in ("x", "y", "width", "height")))
+    for row in (own.cells for own in read_table(folder / "labels.csv", "image").rows):
+        if row["image"] == BLANK:
+            continue
+        yield row | {
+            "image": str(folder.absolute() / row["image"]),
+            "site": f"{name} {row.get('site', '')}".strip(),
+            "boxes": "; ".join(boxes[row["image"]]),
+            "split": split_of(row["patient_id"]),
+        }
+
+
+def is_negative(row: Row) -> bool:
+    """This copy of RSNA has a few, in which the air is white."""
+    return row.get("machine") == "210" and bool(np.percentile(np.asarray(Image.open(row["image"])), 10) > 60)
+
+
+def saved(pixels: np.ndarray, path: Path) -> str:
+    path.parent.mkdir(exist_ok=True)
+    Image.fromarray(pixels).save(path, compress_level=1)
+    return str(path.absolute())
+
+
+def spoilt_copies(rows: list[Row], folder: Path) -> Iterator[Row]:
+    """Training spoils its own mammograms. Validation and the test need theirs on disk, and clearly poor."""
+    random = np.random.RandomState(0)
+    for i, row in enumerate([row for row in rows if row["split"] != "train" and row["label"] == "gradable"][::3]):
+        pixels = LoadRadiographd()(row)["image"].astype(np.float32) / 255
+        spoilt, reason, kept = (*another_kind(pixels, random), 0.0) if i % 2 else spoil(pixels, random)
+        while kept > POOR:
+            spoilt, reason, kept = spoil(pixels, random)
+        image = saved(np.rint(spoilt.clip(0, 1) * 255).astype(np.uint8), folder / f"{i}.png")
+        yield row | {"image": image, "label": "ungradable", "reason": reason}
+
+
+def readable(rows: list[Row]) -> Iterator[Row]:
+    """Blank pictures are refused before the judge sees them."""
+    for row in rows:
+        with suppress(InputError):
+            LoadRadiographd().open(row)
+            yield row
+
+
+def main(data: Path, runs: Path) -> None:
+    runs.mkdir(parents=True, exist_ok=True)
+    rows = [row for folder, name in SETS.items() for row in rows_of(data / folder, name)]
+    write_table(runs / "mammograms.csv", LABELLED, rows)
+
+    # RSNA flags a patient's implant even where it is pushed out of view, so those images teach nothing.
+    judged = [
+        row | ({"label": "ungradable", "reason": "inverted"} if is_negative(row) else {"label": "gradable"})
+        for row in rows
+        if row.get("implant") != "1" and row["patient_id"] not in UNFLAGGED_IMPLANTS
+    ]
+    others = [
+        {
+            "image": str(path.absolute()),
+            "label": "ungradable",
+            "reason": "other",
+            "group_id": name,
+            "split": split_of(name),
+        }
+        for path in sorted(data.glob("other_pictures/*/*"))
+        if (name := f"{path.parent.name}/{path.stem}")
+    ]
+    drawn = [  # so that the demo runs
+        {"image": saved(synthetic_mammogram(seed % 2 == 0, seed), runs / f"drawn/{seed}.png"), "label": "gradable"}
+        | {"group_id": f"drawn/{seed}", "split": "train"}
+        for seed in range(5000, 5040)
+    ]
+    made = readable([*spoilt_copies(judged, runs / "spoilt_breasts"), *others])
+    write_table(runs / "judged_breasts.csv", JUDGED, [*judged, *made, *drawn])
+
+
+if __name__ == "__main__":
+    main(*map(Path, sys.argv[1:]))

@@ -1,0 +1,169 @@
+"""Measure the shipped mammogram weights with their judge, and keep the figures in docs/results/breasts.json.
+
+    python -m scripts.measure_breasts sites|marks|memory|inbreast|mias|declined|changed DATA RUNS
+
+DATA and RUNS are as in train_shipped.sh. DATA's unseen_pictures has a folder for each kind of picture that is no
+mammogram, and that the judge has not learnt from. `sites`, `inbreast` and `mias` also go into model.json.
+"""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from torch import nn
+
+from common import api
+from common.data.manifest import Case, Manifest, read_manifest
+from common.errors import InputError
+from common.exams.side_figures import decided_scores
+from common.io.opening import as_picture
+from common.io.table import write_table
+from common.metrics.bootstrap import with_intervals
+from common.metrics.classification import auc
+from common.metrics.summary import patients_of
+from common.scoring.model import Model
+from common.transforms.breast.judge_input import LoadRadiographd
+from common.transforms.breast.judge_lessons import POOR, another_kind, spoil
+from scripts.measuring import keep, summary_from
+
+SITES = {
+    "CBIS-DDSM, test split": lambda cells: cells["site"] == "CBIS-DDSM",
+    "RSNA, test split": lambda cells: cells["site"].startswith("RSNA"),
+    "RSNA site 1": lambda cells: cells["site"] == "RSNA 1",
+    "RSNA site 2": lambda cells: cells["site"] == "RSNA 2",
+    "RSNA machine 49": lambda cells: cells["machine"] == "49",
+}
+CHANGES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "white frame around it": lambda pixels: np.pad(pixels, 16, constant_values=255),
+    "white strips over its top and bottom": lambda pixels: np.pad(
+        pixels[12:-12], ((12, 12), (0, 0)), constant_values=255
+    ),
+    "mirrored": lambda pixels: pixels[:, ::-1].copy(),
+    "half as bright": lambda pixels: pixels // 2,
+    "negative": lambda pixels: 255 - pixels,
+    "on its side": lambda pixels: np.rot90(pixels).copy(),
+    "binary mask": lambda pixels: np.where(pixels > 20, 255, 0).astype(np.uint8),
+    "blurred by 1% of its side": lambda pixels: cv2.GaussianBlur(pixels, (0, 0), len(pixels) / 100),
+}
+
+
+def tested(model: Model, runs: Path, run: str = "mammogram") -> Manifest:
+    """The test split, with the scores that the end of training gave it."""
+    return read_manifest(runs / run / "predictions.csv", model.task, labelled=True)
+
+
+def sample(model: Model, runs: Path, count: int) -> list[Case]:
+    cases = [case for case in tested(model, runs).cases if case.cells["status"] == "ok"]
+    return [cases[i] for i in np.random.RandomState(0).permutation(len(cases))[:count]]
+
+
+def sites(model: Model, _data: Path, runs: Path) -> dict[str, Any]:
+    table = tested(model, runs)
+    return {name: summary_from(model, table, [c for c in table.cases if has(c.cells)]) for name, has in SITES.items()}
+
+
+def evaluated(manifest: Path, output: Path) -> Any:
+    results = api.evaluate("mammogram", manifest, output, resume=True)
+    results.raise_if_failed()
+    return results.summary
+
+
+def marks(model: Model, _data: Path, runs: Path) -> dict[str, Any]:
+    rows = [case.portable_cells() for case in tested(model, runs).cases if case.boxes]
+    write_table(runs / "boxed.csv", ["image", "label", "patient_id", "boxes"], rows)
+    return {"marks": evaluated(runs / "boxed.csv", runs / "marks")["marks"]}
+
+
+def inbreast(_model: Model, data: Path, runs: Path) -> dict[str, Any]:
+    return {"INbreast, another site": evaluated(data / "inbreast_large/labels.csv", runs / "inbreast")}
+
+
+def mias(_model: Model, data: Path, runs: Path) -> dict[str, Any]:
+    return {"MIAS, scanned films": evaluated(data / "mias/labels.csv", runs / "mias")}
+
+
+def memory(model: Model, _data: Path, runs: Path) -> dict[str, Any]:
+    """AUC by breast of the same recipe with and without the module, and how far switching it off moves a score."""
+    found: dict[str, Any] = {}
+    both = [tested(model, runs, run).cases for run in ("mammogram", "mammogram_no_memory")]
+    for name, has in list(SITES.items())[:2]:
+        pairs = [pair for pair in zip(*both, strict=True) if has(pair[0].cells) and pair[0].cells["status"] == "ok"]
+        found[name] = _paired(model, pairs)
+    images = [model.prepare(case.request()).inputs[0] for case in sample(model, runs, 30)]
+    before = [float(model.infer(image)[0, 1]) for image in images]
+    model.network.backbone.memory = nn.Identity()
+    moves = np.abs(np.subtract(before, [float(model.infer(image)[0, 1]) for image in images]))
+    return {"memory": found | {"switched off": {"images": len(moves), "mean": moves.mean(), "most": moves.max()}}}
+
+
+def _paired(model: Model, pairs: list[tuple[Case, ...]]) -> dict[str, Any]:
+    breasts = []
+    for members in patients_of([pair[0] for pair in pairs]):
+        runs = [[pairs[i][run] for i in members] for run in (0, 1)]
+        (positive, ours), (_, theirs) = (
+            decided_scores(model.task, own, np.array([c.cells["p_malignant"] for c in own], float)) for own in runs
+        )
+        breasts.append(np.c_[positive, ours, theirs])
+    table = np.vstack(breasts)
+
+    def figures(at: np.ndarray) -> dict[str, float]:
+        ours, theirs = (auc(table[at, 0] > 0, table[at, run]) for run in (1, 2))
+        return {"with": ours, "without": theirs, "difference": ours - theirs}
+
+    patients = np.split(np.arange(len(table)), np.cumsum([len(own) for own in breasts])[:-1])
+    return with_intervals(figures, [own.tolist() for own in patients])
+
+
+def passed(model: Model, images: Iterable[Any]) -> dict[str, int]:
+    """How many pictures could clear a breast, could only be referred, and get no score whatever they show."""
+    counts = Counter(dict.fromkeys(("scored", "poor", "declined"), 0))
+    for image in images:
+        try:
+            verdict = model.prepare({"image": image, "keep": "poor"}).finding.verdict  # type: ignore[attr-defined]
+            counts["declined" if not verdict.bears_out(1, 0) else "poor" if verdict.reason else "scored"] += 1
+        except InputError:
+            counts["declined"] += 1
+    return dict(counts)
+
+
+def declined(model: Model, data: Path, runs: Path) -> dict[str, Any]:
+    found = {kind.name: passed(model, sorted(kind.iterdir())) for kind in sorted(data.glob("unseen_pictures/*"))}
+    random, made = np.random.RandomState(1), dict[str, list[np.ndarray]]()
+    for index, case in enumerate(sample(model, runs, 400)):
+        pixels = LoadRadiographd()(case.request())["image"].astype(np.float32) / 255
+        changed, reason, kept = (*another_kind(pixels, random), 0.0) if index % 2 else spoil(pixels, random)
+        while kept > POOR:
+            changed, reason, kept = spoil(pixels, random)
+        made.setdefault(reason, []).append(np.rint(changed.clip(0, 1) * 255).astype(np.uint8))
+    return {"other pictures": found, "made unfit": {reason: passed(model, own) for reason, own in made.items()}}
+
+
+def changed(model: Model, _data: Path, runs: Path) -> dict[str, Any]:
+    """For each change to some test images, how many are still scored, and how far their scores move."""
+    found, cases = dict[str, dict[str, float]](), sample(model, runs, 24)
+    originals = [np.rint(as_picture(case.image).pixels.mean(axis=2) * 255).astype(np.uint8) for case in cases]
+    for name, change in CHANGES.items():
+        moves = []
+        for case, pixels in zip(cases, originals, strict=True):
+            try:
+                moves.append(abs(model.score(change(pixels))["p_malignant"] - float(case.cells["p_malignant"])))
+            except InputError:
+                continue
+        found[name] = {"images": len(cases), "scored": len(moves)}
+        found[name] |= {"mean move": float(np.mean(moves)), "most": max(moves)} if moves else {}
+    return {"changed": found}
+
+
+def main(name: str, data: Path, runs: Path) -> None:
+    measure = {own.__name__: own for own in (sites, marks, memory, inbreast, mias, declined, changed)}[name]
+    keep(
+        "breasts", measure(api.load("mammogram"), data, runs), runs, "mammogram" * (measure in (sites, inbreast, mias))
+    )
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], *map(Path, sys.argv[2:4]))

@@ -1,0 +1,43 @@
+"""What the scripts that measure the eye and the mammogram weights share."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from common.catalog import find_bundle
+from common.data.manifest import Case, Manifest
+from common.io.files import read_json, write_json
+from common.outputs.evaluation import summary_of
+from common.outputs.outcomes import Outcomes
+from common.scoring.model import Model
+from common.weights.record import read_record
+
+RESULTS = Path(__file__).parents[1] / "docs/results"
+
+
+def summary_from(model: Model, predictions: Manifest, cases: Sequence[Case]) -> dict[str, Any] | None:
+    """The metrics.json of some rows of a predictions.csv."""
+    outcomes = Outcomes(replace(predictions, cases=list(cases)), model.task, [model.info])
+    for index, case in enumerate(cases):
+        if case.cells["status"] == "ok":
+            outcomes.probabilities[index] = np.array([[case.cells[f"p_{own}"] for own in model.task.labels]], float)
+        else:
+            outcomes.ungradable[index] = case.cells["message"]
+            outcomes.reasons[index] = case.cells["message"].removeprefix(f"{case.image}: ").split()[0].strip(":")
+    return summary_of(outcomes)
+
+
+def keep(name: str, found: Mapping[str, Any], runs: Path, bundle: str = "") -> None:
+    """Add figures to docs/results/NAME.json and, for reports to quote, to a `bundle`'s model.json."""
+    with FileLock(runs / f"{name}.lock"):
+        path = RESULTS / f"{name}.json"
+        write_json(path, (read_json(path) if path.is_file() else {}) | dict(found))
+        if bundle:
+            record = read_record(weights := find_bundle(bundle).weights)
+            write_json(
+                weights.with_suffix(".json"), record | {"other_tests": record.get("other_tests", {}) | dict(found)}
+            )

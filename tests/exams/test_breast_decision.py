@@ -1,0 +1,128 @@
+"""From mammograms' scores to an exam's decision, the marks, and the figures that rest on them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from common.data import Case, Task
+from common.data.boxes import parse_boxes
+from common.exams.breast.decision import call_breasts, decide
+from common.exams.breast.figures import mark_figures
+from common.exams.breast.marks import Mark, find_marks, format_marks, parse_marks
+from common.exams.breast.views import is_spot_view, standard_view
+from common.exams.side_figures import by_side_and_patient, decided_scores
+from common.exams.sides import Viewed
+from common.transforms.outline import Placement
+
+TASK = Task(["benign", "malignant"], modality="breast")
+RCC, RMLO, LCC, LMLO = FOUR = [Viewed(side, view, 0.1) for side in "RL" for view in ("cc", "mlo")]
+
+
+def decisions(*images):
+    breasts = call_breasts(images, 0.3)
+    return " ".join([decide(images, breasts), *(breast.decision for breast in breasts)])
+
+
+@pytest.mark.parametrize(
+    ("images", "expected"),
+    [
+        (FOUR, "routine routine routine"),
+        ([*FOUR, Viewed("L", "cc", reason="focus")], "routine routine routine"),
+        (
+            [*FOUR, Viewed("L", "spot cc", reason="spot"), Viewed("R", "cc", reason="other kind")],
+            "routine routine routine",
+        ),
+        ([RCC, RMLO, LCC, Viewed("L", "ML", 0.1)], "routine routine routine"),
+        ([Viewed(side, score=0.1) for side in "RRLL"], "routine routine routine"),
+        ([Viewed(side, score=0.1) for side in "RRL"], "ungradable routine routine"),
+        ([RCC, RMLO, Viewed("L", score=0.1), Viewed("L", reason="focus")], "ungradable routine ungradable"),
+        ([RCC, RMLO], "ungradable routine"),
+        ([RMLO, LMLO], "ungradable routine routine"),
+        ([RCC, RMLO, LCC], "ungradable routine ungradable"),
+        ([RCC, RMLO, LCC, LCC], "ungradable routine ungradable"),
+        ([RCC, RMLO, LCC, Viewed("L", "mlo", reason="focus")], "ungradable routine ungradable"),
+        ([*FOUR, Viewed("L", "xccl", reason="focus")], "ungradable routine ungradable"),
+        ([*FOUR, Viewed("L", "cc", reason="implant")], "ungradable routine ungradable"),
+        ([*FOUR, Viewed(is_unread=True)], "ungradable routine routine ungradable"),
+        ([Viewed(score=0.1)] * 2, "ungradable routine routine"),
+        ([RCC, RMLO, LCC, Viewed("L", "mlo", 0.45)], "routine routine routine"),
+        ([RCC, RMLO, LCC, Viewed("L", "mlo", 0.55)], "refer routine refer"),
+        ([*FOUR, LMLO, LMLO, Viewed("L", "mlo", 0.55)], "refer routine refer"),
+        ([LCC, *(Viewed("L", view, 0.01) for view in "abc"), Viewed("L", "mlo", 0.8)], "refer refer"),
+        ([Viewed("L", "cc", 0.4), Viewed("L", "mlo", reason="implant")], "refer refer"),
+    ],
+)
+def test_decisions_of_the_exam_and_each_breast(images, expected):
+    assert decisions(*images) == expected
+
+
+def test_losing_an_image_never_lifts_a_plain_referral_and_the_order_does_not_matter():
+    random = np.random.default_rng(0)
+    for _ in range(500):
+        own = [
+            Viewed(random.choice(["L", "R"]), random.choice(["cc", "mlo", ""]), random.choice([None, *[0.1] * 12, 0.9]))
+            for _ in range(random.integers(1, 9))
+        ]
+        before, at = decisions(*own).split()[0], random.integers(len(own))
+        assert (before == "refer") == any(p.score == 0.9 for p in own) and decisions(*own[::-1]).split()[0] == before
+        after = decisions(*own[:at], replace(own[at], score=None), *own[at + 1 :]).split()[0]
+        assert own[at].score == 0.9 or (after in (before, "ungradable") and (after == "refer") == (before == "refer"))
+
+
+def test_views_are_known_however_they_are_written():
+    assert {standard_view(text) for text in ("cc", "L CC", "RCC", "Cranio-caudal", "left cc")} == {"CC"}
+    assert {standard_view(text) for text in ("MLO", "l-mlo", "medio-lateral oblique", "ML", "LM", "RML")} == {"MLO"}
+    assert [is_spot_view(text) for text in ("spot cc", "Mag ML", "LMCC", "ML", "LMLO", "xccl")] == [True] * 3 + [
+        False
+    ] * 3
+
+
+def test_figures_and_the_thresholds_scores_are_by_breast(tmp_path):
+    rows = [("a", "L", "CC", 1, 0.9), ("a", "L", "MLO", 1, 0.1), ("a", "R", "CC", 0, 0.2), ("a", "R", "MLO", 0, 0.3)]
+    rows += [("b", "L", "CC", 1, 0.1), ("b", "L", "MLO", 1, 0.3), ("c", "R", "CC", 0, 0.1)]
+    cases = [
+        Case(i, {"patient_id": patient, "laterality": side, "view": view}, tmp_path / f"{i}.png", label=label)
+        for i, (patient, side, view, label, _) in enumerate(rows)
+    ]
+    for case in cases:
+        case.image.touch()
+    scores = np.array([row[-1] for row in rows])
+    positive, by_breast = decided_scores(TASK, cases, scores)
+    assert positive.tolist() == [False, True, True, False] and by_breast == pytest.approx([0.25, 0.9, 0.2, 0.1])
+    graded = {i: np.array([1 - score, score]) for i, score in enumerate(scores[:-1])}
+    found = by_side_and_patient(TASK, cases, graded, {6: "implant"}, 0.3)["by_breast"]
+    wanted = {"auc": 0.5, "sensitivity": 0.5, "specificity": 1, "share_graded": 0.75}
+    assert found["breasts"] == 4 and {name: found["metrics"][name]["value"] for name in wanted} == wanted
+
+
+def test_a_mark_lies_where_the_map_peaks_in_the_files_own_pixels():
+    random = np.random.default_rng(0)
+    for _ in range(20):
+        top, left, mirrored = *random.integers(0, 60, 2), bool(random.integers(2))
+        placement = Placement(np.ones((400, 300, 1), np.float32), np.s_[top : top + 320, left : left + 192], mirrored)
+        wanted = np.array([left, top]) + random.uniform(0.2, 0.8, 2) * (192, 320)
+        centre = placement.to_input(wanted / (300, 400)) * (24, 40) - 0.5
+        rows, columns = np.indices((40, 24), np.float32)
+        peak = np.float32(2 - np.hypot(columns - centre[0], rows - centre[1]) ** 2 / 4).clip(-6)
+        (mark,) = find_marks(peak, placement, (4000, 3000), at_least_one=False)
+        assert (mark.x + mark.width / 2, mark.y + mark.height / 2) == pytest.approx(10 * wanted, abs=25)
+        assert parse_marks(format_marks([mark])) == [mark]
+        assert [len(find_marks(peak - 9, placement, (4000, 3000), must)) for must in (False, True)] == [0, 1]
+
+
+def test_hits_and_false_marks():
+    boxes = ((0, 0, 10, 10), (50, 50, 10, 10))
+    cases = [Case(0, {}, Path("a"), label=1, boxes=boxes), Case(1, {}, Path("b"), label=0, boxes=boxes[:1])]
+    found = mark_figures(cases, [[Mark(2, 2, 9, 9, 0.9), Mark(8, 8, 9, 9, 0.5)], []])
+    assert [own["value"] for own in found["metrics"].values()] == pytest.approx([1 / 3, 1 / 2, 1 / 2], abs=1e-5)
+
+
+def test_boxes_as_people_write_them():
+    for text in ("1.5 2 3 4; 5 6 7 8", "1,5 2 3 4;5 6 7 8;", "[[1.5, 2, 3, 4], [5, 6, 7, 8]]", "1.5,2,3,4|5,6,7,8"):
+        assert parse_boxes(text) == ((1.5, 2, 3, 4), (5, 6, 7, 8))
+    assert parse_boxes("None") == ()
+    for text in ("1 2 3", "1 2 3 0", "1 2 3 4 5 6 7 8", "a b c d"):
+        with pytest.raises(ValueError, match="is not a"):
+            parse_boxes(text)
