@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup setup-label demo test test-label test-lowest bench
+.PHONY: setup setup-label demo test test-download test-label test-lowest bench
 
 setup: .venv/installed
 
@@ -35,6 +35,10 @@ test: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Downloads release zips from a server on 127.0.0.1, and runs them without this project.
+test-download: setup
+	$(BIN)/pytest -m download
 
 test-label: setup setup-label
 	$(BIN)/pytest -m label

@@ -3,7 +3,7 @@
     python scripts/breast_manifests.py DATA RUNS
 
 DATA holds cbis, rsna and inbreast_large, each with a labels.csv, and boxes.csv in cbis. In other_pictures it has a
-folder for each kind that the judge learns to decline. Both manifests put a patient in the same split.
+folder for each kind that the judge learns to decline. None puts a test patient in training.
 """
 
 import sys
@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from common.data.splits import Split
+from common.data.splits import Split, draw
 from common.demo.mammogram import synthetic_mammogram
 from common.errors import InputError
 from common.io.table import read_table, write_table
@@ -52,6 +52,32 @@ def rows_of(folder: Path, name: str) -> Iterator[Row]:
         }
 
 
+def cycles(rows: list[Row]) -> dict[str, list[Row]]:
+    """Each cycle of training has every cancer, and its own half of RSNA's healthy patients.
+
+    Half of INbreast's patients are trained on, and the others are a test of their own. None calibrates, since its
+    labels are not pathology.
+    """
+
+    def half(row: Row) -> bool:
+        return draw(0, row["patient_id"].casefold()) >= 0.5
+
+    inbreast = [row for row in rows if row["site"] == "INbreast"]
+    rows = [row for row in rows if row["site"] != "INbreast"] + [
+        row | {"split": "train"} for row in inbreast if half(row)
+    ]
+    first, second = list[Row](), list[Row]()
+    for row in rows:
+        drawn, is_halved = draw(0, row["patient_id"], "cycle"), row["site"].startswith("RSNA") and row["label"] == "0"
+        if row["split"] == "train":
+            first += [row] * (not is_halved or drawn < 0.55)
+            second += [row] * (not is_halved or drawn >= 0.45)
+        else:
+            first += [row] * (row["split"] == "validation" and row["site"].startswith("RSNA") and drawn < 0.4)
+            second.append(row)
+    return {"mammograms_1": first, "mammograms": second, "inbreast": [row for row in inbreast if not half(row)]}
+
+
 def is_negative(row: Row) -> bool:
     """This copy of RSNA has a few, in which the air is white."""
     return row.get("machine") == "210" and bool(np.percentile(np.asarray(Image.open(row["image"])), 10) > 60)
@@ -86,7 +112,8 @@ def readable(rows: list[Row]) -> Iterator[Row]:
 def main(data: Path, runs: Path) -> None:
     runs.mkdir(parents=True, exist_ok=True)
     rows = [row for folder, name in SETS.items() for row in rows_of(data / folder, name)]
-    write_table(runs / "mammograms.csv", LABELLED, rows)
+    for name, own in cycles(rows).items():
+        write_table(runs / f"{name}.csv", LABELLED, own)
 
     # RSNA flags a patient's implant even where it is pushed out of view, so those images teach nothing.
     judged = [

@@ -78,8 +78,8 @@ def marks(model: Model, _data: Path, runs: Path) -> dict[str, Any]:
     return {"marks": evaluated(runs / "boxed.csv", runs / "marks")["marks"]}
 
 
-def inbreast(_model: Model, data: Path, runs: Path) -> dict[str, Any]:
-    return {"INbreast, another site": evaluated(data / "inbreast_large/labels.csv", runs / "inbreast")}
+def inbreast(_model: Model, _data: Path, runs: Path) -> dict[str, Any]:
+    return {"INbreast, other patients": evaluated(runs / "inbreast.csv", runs / "inbreast")}
 
 
 def mias(_model: Model, data: Path, runs: Path) -> dict[str, Any]:

@@ -22,7 +22,7 @@ study() {
 for name in ${@:-nodule_folds mammogram nodules anisotropic cnn_elm retinopathy protocols}; do
     case $name in
     nodule_folds) study outlined dirlean anisotropic cnn_elm --epochs 6 --by values ;;
-    mammogram) study inbreast mammogram:imagenet mammogram:paper --by view ;;
+    mammogram) study inbreast mammogram:paper --by view ;;
     nodules)
         study lidc/slabs dirlean:labels_only,{dirl_lea,dirl_only,lea_only,plain_cnn,resnet10} \
             --folds 1 --set test_share=0.3 --epochs 10 --by values

@@ -3,11 +3,11 @@
 #
 #     scripts/train_shipped.sh DATA SCANS RUNS
 #
-# DATA holds lidc/slabs, lidc/axial, lidc/cubes, aptos, deepdrid, inbreast and mias, each with a labels.csv, and pictures
-# of everyday things in everyday. SCANS holds twelve
+# DATA holds lidc/slabs, lidc/axial, lidc/cubes, aptos, deepdrid, cbis, rsna, inbreast_large and mias, each with a labels.csv,
+# pictures of everyday things in everyday, and those that are no mammograms in other_pictures. SCANS holds twelve
 # whole chest CTs with a findings.csv; the model cards describe them. To ship a run, copy its model.pt and model.json to
-# the bundle's models/ folder. Ship the outliner before training the nodule classifiers, and the judge before
-# retinopathy, which call on them.
+# the bundle's models/ folder. Ship the outliner before training the nodule classifiers, and the judges before
+# retinopathy and mammogram, which call on them.
 set -euo pipefail
 data=$1 scans=$2 runs=$3 root=$(dirname "$0")/..
 
@@ -68,5 +68,22 @@ train_eye retinopathy_4 fewer_photographs retinopathy_3 --reader#size 416 --to_i
 # scripts/measure_eyes.py then gives the figures by site.
 python "$root/scripts/average_retinopathy.py" "$runs"
 
-train mammogram mammogram inbreast --variant imagenet --set public_data=INbreast \
-    --set "score_meaning=The score is the probability of a radiologist's BI-RADS 4 to 6 in INbreast, where about 1 in 4 images had it. It is not a risk of cancer."
+python "$root/scripts/breast_manifests.py" "$data" "$runs"
+train_on_two breast_judge_1 mammogram_gradability imagenet "$runs/judged_breasts.csv" --epochs 1 --batch_size 12 \
+    --score_test False
+screening train breast_judge "$runs/judged_breasts.csv" --output "$runs/breast_judge" --set "cache_dir=$runs/cache" --resume \
+    --weights "$runs/breast_judge_1/model.pt" --seed 1 --set val_interval=2 --set learning_rate=0.0008 --set batch_size=24 \
+    --set "public_data=CBIS-DDSM, RSNA, INbreast and other pictures"
+# The attention memory module starts as the identity, and stays so while its factor is 0. So the first cycle serves both
+# the shipped weights and their twin without the module. scripts/measure_breasts.py then gives the figures.
+breasts="CBIS-DDSM, RSNA and INbreast" frozen='"trunk.stem":0,"trunk.stages.0":0,"trunk":0.33'
+train_on_two mammogram_1 mammogram_classification_attention_memory imagenet "$runs/mammograms_1.csv" --epochs 3 \
+    --val_interval 3 --batch_size 8 --rate_factors "{\"memory\":0,$frozen}" --score_test False --public_data "$breasts"
+train_breast() {
+    screening train mammogram "$runs/mammograms.csv" --output "$runs/$1" --set "cache_dir=$runs/cache" --resume \
+        --weights "$runs/mammogram_1/model.pt" --seed 1 --epochs 1 --set batch_size=16 --set learning_rate=0.0002 \
+        --set "rate_factors={\"memory\":$2,$frozen}" --set "public_data=$breasts" \
+        --set "score_meaning=The score is the probability of cancer in that breast, among breasts of which about 4 in 10 have one. Screening finds far fewer, so it is not a woman's risk."
+}
+train_breast mammogram 5
+train_breast mammogram_no_memory 0

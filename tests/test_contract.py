@@ -93,7 +93,8 @@ def test_the_configs_and_the_api_agree_and_a_bad_row_stops_no_other(bundle, mani
             monai.bundle.run(run_id, config_file=bundle.config_files(config), **options)
         assert "1 of 3 cases failed" in str(find_input_error(raised.value))
         found = read_csv(tmp_path / config / "predictions.csv")
-        assert [row | {"mask": ""} for row in found] == [row | {"mask": ""} for row in expected]
+        own = {"mask": "", "marks": ""}  # a file's name, and what only an evaluation with boxes has
+        assert [row | own for row in found] == [row | own for row in expected]
     assert json.loads((tmp_path / "evaluate/metrics.json").read_text())["cases"] == 2
 
 

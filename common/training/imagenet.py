@@ -13,7 +13,6 @@ from tqdm import trange
 
 from common.networks.fusion_resnet import FusionResNet
 from common.networks.judge_net import JudgeNet
-from common.networks.lesion_net import AttentionMemoryConvNeXt
 
 
 def copy_imagenet(trunk: nn.Module, model: str = "timm/resnet50.a1_in1k") -> None:
@@ -28,10 +27,6 @@ def copy_imagenet(trunk: nn.Module, model: str = "timm/resnet50.a1_in1k") -> Non
 
 def copy_resnet18(network: JudgeNet, _batches: Iterable[Mapping[str, Any]]) -> None:
     copy_imagenet(network.trunk, "timm/resnet18.a1_in1k")
-
-
-def copy_convnext(network: AttentionMemoryConvNeXt, _batches: Iterable[Mapping[str, Any]]) -> None:
-    copy_imagenet(network.trunk, "timm/convnext_tiny.fb_in22k_ft_in1k")
 
 
 def _crops(batches: Iterable[Mapping[str, Any]], size: int) -> Iterator[Tensor]:

@@ -26,7 +26,7 @@ def parameter_groups(network: nn.Module, learning_rate: float, factors: Mapping[
     return [{"params": group, "lr": learning_rate * factor} for factor, group in groups.items() if factor > 0]
 
 
-def _cosine(epochs_done: float, epochs: int) -> float:
+def cosine(epochs_done: float, epochs: int) -> float:
     progress = epochs_done / epochs
     return min(1.0, 0.05 + progress / 0.05) * (1 + math.cos(math.pi * progress)) / 2
 
@@ -35,7 +35,7 @@ def _late_decay(epochs_done: float, epochs: int) -> float:
     return (1 - 1 / 70) ** max(0, math.floor(epochs_done) + 1 - max(0, epochs - 70))
 
 
-_SHAPES = {"cosine": _cosine, "late_decay": _late_decay, "constant": lambda *_: 1.0}
+_SHAPES = {"cosine": cosine, "late_decay": _late_decay, "constant": lambda *_: 1.0}
 
 
 class LearningRateSchedule:

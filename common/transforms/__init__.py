@@ -10,6 +10,7 @@ __all__, __getattr__ = lazy_exports(
         "common.transforms.breast.reading": "LoadMammogramd",
         "common.transforms.breast.scaling": "ScaleMammogramd",
         "common.transforms.breast.transplant": "RandTransplantd",
+        "common.transforms.breast.windows": "RandWindowsd",
         "common.transforms.cache": "ReadCachedd",
         "common.transforms.chest.reading": "LoadChestd",
         "common.transforms.chest.scenes": "RandSearchScened",

@@ -14,9 +14,11 @@ import pytest
 
 from common import __version__, api
 from common.catalog import find_bundle
+from common.demo.mammogram import synthetic_mammogram
 from common.integrations.pack import pack
 from tests.samples import blurred, read_csv, retina, saved_picture, write_csv
 
+pytestmark = pytest.mark.download
 BUNDLE = find_bundle("anisotropic")
 
 
@@ -69,16 +71,20 @@ def test_a_downloaded_bundle_scores_and_trains_on_its_own(downloaded, nodule_set
     assert api.load(BUNDLE.name, tmp_path / "training/model.pt").info.record["epochs"] == 1
 
 
-def test_the_retinopathy_zip_holds_its_judge(tmp_path):
-    shutil.unpack_archive(pack([find_bundle("retinopathy")], tmp_path)[0], tmp_path)
-    root, image = tmp_path / find_bundle("retinopathy").root.name, saved_picture(tmp_path / "a.png", blurred(retina()))
+@pytest.mark.parametrize(
+    ("name", "earlier", "picture"),
+    [("retinopathy", "aptos_224", retina), ("mammogram", "inbreast_512", synthetic_mammogram)],
+)
+def test_a_zip_holds_its_judge(name, earlier, picture, tmp_path):
+    shutil.unpack_archive(pack([find_bundle(name)], tmp_path)[0], tmp_path)
+    root, image = tmp_path / find_bundle(name).root.name, saved_picture(tmp_path / "a.png", blurred(picture()))
     options = ["--bundle_root", root, "--manifest", write_csv(tmp_path / "a.csv", [{"image": image}])]
     done = python_without_the_project(
         tmp_path, "-m", "monai.bundle", "run", "--config_file", root / "configs/inference.json", *options
     )
     assert done.returncode == 0, done.stderr
     assert [row["status"] for row in read_csv(tmp_path / "output/predictions.csv")] == ["ungradable"]
-    assert (root / "models/aptos_224/model.pt").is_file()
+    assert (root / f"models/{earlier}/model.pt").is_file()
 
 
 def test_two_versions_in_one_process_fail_loudly(downloaded, tmp_path):

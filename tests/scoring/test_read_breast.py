@@ -60,7 +60,7 @@ def test_the_mark_is_on_the_mass_and_the_views_hang_back_to_back(worklist):
     for exam in worklist.exams:
         page = BeautifulSoup((worklist.folder / exam["page"]).read_text("utf-8"), "html.parser")
         assert [film.b.text for film in page.select(".film")] == ["R CC", "L CC", "R MLO", "L MLO"]
-        assert "Doe" not in str(page) and exam["patient_id"] in page.h1.text
+        assert "Jane" not in page.text and exam["patient_id"] in page.h1.text
         if exam["decision"] == "refer":
             style = dict(
                 part.split(":") for part in page.select_one(".mark")["style"].replace(" ", "").split(";") if part
