@@ -56,7 +56,7 @@ def cycles(rows: list[Row]) -> dict[str, list[Row]]:
     """Each cycle of training has every cancer, and its own half of RSNA's healthy patients.
 
     Half of INbreast's patients are trained on, and the others are a test of their own. None calibrates, since its
-    labels are not pathology.
+    labels are not pathology. Runs that do not ship have only a few validation patients, to save time.
     """
 
     def half(row: Row) -> bool:
@@ -75,7 +75,9 @@ def cycles(rows: list[Row]) -> dict[str, list[Row]]:
         else:
             first += [row] * (row["split"] == "validation" and row["site"].startswith("RSNA") and drawn < 0.4)
             second.append(row)
-    return {"mammograms_1": first, "mammograms": second, "inbreast": [row for row in inbreast if not half(row)]}
+    twin = [row for row in second if row["split"] != "validation" or draw(0, row["patient_id"], "cycle") < 0.15]
+    tested = [row for row in inbreast if not half(row)]
+    return {"mammograms_1": first, "mammogram": second, "mammogram_no_memory": twin, "inbreast": tested}
 
 
 def is_negative(row: Row) -> bool:
@@ -138,7 +140,8 @@ def main(data: Path, runs: Path) -> None:
         for seed in range(5000, 5040)
     ]
     made = readable([*spoilt_copies(judged, runs / "spoilt_breasts"), *others])
-    write_table(runs / "judged_breasts.csv", JUDGED, [*judged, *made, *drawn])
+    write_table(runs / "judged_breasts.csv", JUDGED, every := [*judged, *made, *drawn])
+    write_table(runs / "fewer_judged_breasts.csv", JUDGED, every[::2])
 
 
 if __name__ == "__main__":

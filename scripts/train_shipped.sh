@@ -71,17 +71,22 @@ python "$root/scripts/average_retinopathy.py" "$runs"
 python "$root/scripts/breast_manifests.py" "$data" "$runs"
 train_on_two breast_judge_1 mammogram_gradability imagenet "$runs/judged_breasts.csv" --epochs 1 --batch_size 12 \
     --score_test False
-screening train breast_judge "$runs/judged_breasts.csv" --output "$runs/breast_judge" --set "cache_dir=$runs/cache" --resume \
-    --weights "$runs/breast_judge_1/model.pt" --seed 1 --set val_interval=2 --set learning_rate=0.0008 --set batch_size=24 \
-    --set "public_data=CBIS-DDSM, RSNA, INbreast and other pictures"
+train_breast_judge() {
+    screening train breast_judge "$runs/$2.csv" --output "$runs/$1" --weights "$runs/$3/model.pt" --resume \
+        --set "cache_dir=$runs/cache" --set "public_data=CBIS-DDSM, RSNA, INbreast and other pictures" "${@:4}"
+}
+train_breast_judge breast_judge_2 judged_breasts breast_judge_1 --seed 1 --set val_interval=2 --set learning_rate=0.0008 \
+    --set batch_size=24 --set score_test=false
+train_breast_judge breast_judge fewer_judged_breasts breast_judge_2 --seed 2 --epochs 1 --set learning_rate=0.0005 --set batch_size=16
 # The attention memory module starts as the identity, and stays so while its factor is 0. So the first cycle serves both
 # the shipped weights and their twin without the module. scripts/measure_breasts.py then gives the figures.
 breasts="CBIS-DDSM, RSNA and INbreast" frozen='"trunk.stem":0,"trunk.stages.0":0,"trunk":0.33'
 train_on_two mammogram_1 mammogram_classification_attention_memory imagenet "$runs/mammograms_1.csv" --epochs 3 \
     --val_interval 3 --batch_size 8 --rate_factors "{\"memory\":0,$frozen}" --score_test False --public_data "$breasts"
 train_breast() {
-    screening train mammogram "$runs/mammograms.csv" --output "$runs/$1" --set "cache_dir=$runs/cache" --resume \
+    screening train mammogram "$runs/$1.csv" --output "$runs/$1" --set "cache_dir=$runs/cache" --resume \
         --weights "$runs/mammogram_1/model.pt" --seed 1 --epochs 1 --set batch_size=16 --set learning_rate=0.0002 \
+        --set 'validate#dataset#data=$@cohort.data("validation")[::16]' \
         --set "rate_factors={\"memory\":$2,$frozen}" --set "public_data=$breasts" \
         --set "score_meaning=The score is the probability of cancer in that breast, among breasts of which about 4 in 10 have one. Screening finds far fewer, so it is not a woman's risk."
 }

@@ -16,8 +16,8 @@ def parse_boxes(text: str) -> tuple[Box, ...]:
     for part in filter(None, (own.strip("[]() ,") for own in re.split(r"[;|\n\])]", text))):
         words = part.split() if re.fullmatch(r"(\d+(,\d+)?\s+){3}\d+(,\d+)?", part) else re.split(r"[\s,]+", part)
         box = tuple(parse_number(word.replace(",", ".")) for word in words)
-        if len(box) != 4 or min(box[2:]) <= 0:
-            raise ValueError(f"'{part}' is not a box; expected x y width height, with a semicolon between boxes")
+        if len(box) != 4 or min(box[2:]) <= 0 or max(box[2:]) <= 1:
+            raise ValueError(f"'{part}' is not a box; expected x y width height in pixels, with ; between boxes")
         boxes.append(box)
     return tuple(boxes)
 

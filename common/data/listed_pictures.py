@@ -1,10 +1,11 @@
 """A 2D image that has not been opened yet, with the side and the view that it shows."""
 
+import re
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from common.data.manifest import Case, Manifest
+from common.data.manifest import Case, Manifest, special_in
 from common.errors import InputError
 from common.io.dicom_file import File, is_dicom, read_some
 from common.io.dicom_views import KEYWORDS, sides_of, view_of
@@ -21,7 +22,7 @@ class ListedPicture:
 
     Attributes:
         member: its name in the zip archive `path`, if it lies in one.
-        side, view: as a manifest gives them.
+        side, view, special: as a manifest gives them.
         problem: why it cannot be read.
     """
 
@@ -30,6 +31,7 @@ class ListedPicture:
     side: str = ""
     view: str = ""
     problem: str = ""
+    special: str = ""
 
     @property
     def name(self) -> str:
@@ -53,7 +55,10 @@ def listed_in(case: Case) -> ListedPicture:
     side, view = (case.cell(name).casefold() for name in ("laterality", "view"))
     if side and side not in _SIDES:
         raise InputError(f"laterality: '{case.cell('laterality')}' is not a side. Write L or R, or leave it blank.")
-    return ListedPicture(case.image, side=_SIDES.get(side, ""), view=view)
+    named = re.fullmatch(r"(l|r|left|right)[ _-]*(cc|mlo)", view)
+    if side and named and _SIDES[named[1]] != _SIDES[side]:
+        raise InputError(f"view: '{case.cell('view')}' is of the other side than its laterality. Correct one.")
+    return ListedPicture(case.image, side=_SIDES.get(side, ""), view=view, special=special_in(case))
 
 
 def check_sides(manifest: Manifest) -> None:

@@ -1,8 +1,9 @@
 """Manifests: one case a row. A bad row becomes a case with a `problem`, so that all can be listed at once."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from common.data.json_lists import MIN_DETECTION_SCORE, read_json_table
 from common.data.ratings import RATING_COLUMNS, highest_rating, parse_ratings
 from common.data.task import Task
 from common.errors import InputError, refuse_all
+from common.io.dicom_kinds import special_view
 from common.io.table import Row, Table, as_typed, column_key, parse_number, read_table
 
 FRAMES = ("lps", "ras", "voxel")
@@ -35,6 +37,7 @@ class Case:
         ratings, other_ratings: each reader's, of malignancy, and by name of the rest.
         mask: the file that outlines its nodule.
         boxes: its lesions in a mammogram, or None if they have not been marked.
+        special: "implant" or "spot", if a mammogram's row says so.
         marked_ungradable: its label says that it cannot be graded. It has no `label` then.
     """
 
@@ -53,6 +56,7 @@ class Case:
     other_ratings: dict[str, tuple[int, ...]] = field(default_factory=dict)
     marked_ungradable: bool = False
     boxes: tuple[Box, ...] | None = None
+    special: str = ""
 
     def cell(self, column: str) -> str:
         """Its cell in an optional column, however that is spelt, or "" if it is blank."""
@@ -93,7 +97,7 @@ class Case:
     def request(self) -> dict[str, Any]:
         """The dictionary that a bundle's preprocessing takes."""
         if self.point is None:
-            return {"image": str(self.image)}
+            return {"image": str(self.image)} | ({"special": self.special} if self.special else {})
         box = {"detection_size_mm": self.detection_size_mm} if self.detection_size_mm else {}
         series_uid = self.cells.get("series_uid", "")
         return {"image": str(self.image), "point": self.point, "frame": self.frame, "series_uid": series_uid, **box}
@@ -210,7 +214,7 @@ def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, lab
         for name, column in RATING_COLUMNS.items()
         if task.modality == "lung"
     }
-    return Case(
+    case = Case(
         line=row.line,
         cells=cells,
         image=image,
@@ -226,6 +230,13 @@ def _case(row: Row, table: Table, task: Task, frame: str, dataset_dir: Path, lab
         other_ratings={name: ratings for name, ratings in other_ratings.items() if ratings},
         problem=" ".join(problems),
     )
+    return replace(case, special=special_in(case)) if task.modality == "breast" else case
+
+
+def special_in(case: Case) -> str:
+    """What a mammogram's `implant` or `view` cell says of it that rules a score out, or ""."""
+    has_none = re.fullmatch(r"|0([.,]0+)?|n|no|none|f|false|-", case.cell("implant").casefold())
+    return special_view(case.cell("view")) if has_none else "implant"
 
 
 def by_scan(cases: Sequence[Case]) -> list[int]:

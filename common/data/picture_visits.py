@@ -117,7 +117,7 @@ def _of_row(case: Case, modalities: Collection[str]) -> list[Visit]:
         replace(
             visit,
             date=day or visit.date,
-            pictures=[replace(picture, side=listed.side, view=listed.view) for picture in visit.pictures],
+            pictures=[replace(listed, path=picture.path, member=picture.member) for picture in visit.pictures],
             **patient_of(case),
         )
         for visit in found

@@ -47,12 +47,12 @@ class PictureFinding(Finding):
         return {"message": self.verdict.proviso} if self.verdict.reason else {}
 
     def pattern(self) -> np.ndarray:
-        """Its texture as a unit vector. A copy in another format has nearly the same, and no other picture does."""
+        """Its texture, of unit norm. A copy in another format has nearly the same, and no other picture does."""
         organ = self.placement.pixels[self.placement.box][:, :: -1 if self.placement.mirrored else 1]
         grey = resize(organ[..., organ.shape[2] // 2], 96, 96)  # a retina's green
         inside = disc(96, 0.7) & (cv2.erode(grey, np.ones((9, 9))) > 0)
         fine = (grey - cv2.GaussianBlur(grey, (0, 0), 2)) * inside
-        return fine.ravel() / max(np.linalg.norm(fine), 1e-9)
+        return fine / max(np.linalg.norm(fine), 1e-9)
 
     def picture(self) -> np.ndarray:
         pixels = self.placement.pixels

@@ -15,8 +15,9 @@ _PROJECTION = "MIP|MINIP|MAXIP|MAX IP|MIN IP|(?:MAXIMUM|MINIMUM) INTENSITY|VRT|V
 _MATERIAL_MAP = "IODINE|MAT SPECIFIC|MAT FRACTIONAL|MAT VALUE BASED|EFF ATOMIC NUM|ELECTRON DENSITY"
 _BIOPSY = "STEREO|PREFIRE|POSTFIRE|POSTBIOPSY|SPECIMEN"
 _SUBTRACTION = "SUBTRACTION|SUBTRACTED|RECOMBINED"
-_IMPLANT, _IMPLANT_CODES = "IMPLANT DISPLACED|EKLUND|[LR]?(?:CC|MLO|ML|LM) ?ID", ("399209000", "R-102D5")
-SPOT_VIEW = "SPOT|MAG|MAGNIFICATION|MAGNIFIED|[LR]?(?:M|S|SM)(?:CC|MLO|ML|LM)"
+_MADE_FROM_TOMOSYNTHESIS = "C-?VIEW|V.?PREVIEW|(?:INTELLIGENT|INSIGHT) 2D|TOMOSYNTHESIS (?:PROJECTION|RECONSTRUCTION)"
+_IMPLANT, _IMPLANT_CODES = "IMPLANTS?|EKLUND|[LR]?(?:CC|MLO|ML|LM) ?ID", ("399209000", "R-102D5")
+_SPOT = "SPOT|MAG|MAGNIFICATION|MAGNIFIED|[LR]?(?:M|S|SM)(?:CC|MLO|ML|LM)"
 _SPOT_CODES = ("399055006", "R-102D7", "399163009", "R-102D6")
 
 
@@ -60,11 +61,16 @@ def unusual_radiograph(header: Dataset) -> str:
     """What a projection X-ray is, if it is not a plain 2D image for presentation; otherwise ""."""
     if sop_class(header) in _FOR_PROCESSING or _says(header, "FOR PROCESSING", "PresentationIntentType"):
         return "raw detector values (FOR PROCESSING)"
+    if _says(header, "YES", "QualityControlImage"):
+        return "a phantom (QualityControlImage says YES)"
     view = (header.get("ViewCodeSequence") or [Dataset()])[0]
-    if said := _says(header, _BIOPSY, "ImageType", "ViewPosition") or _says(view, _BIOPSY, "CodeMeaning"):
+    if said := _says(header, _BIOPSY, "ImageType", "ViewPosition", "SeriesDescription") or _says(
+        view, _BIOPSY, "CodeMeaning"
+    ):
         return f"an image of a biopsy or its specimen ({said})"
     # TOMO_2D is the ordinary exposure that is taken together with a tomosynthesis.
     said = _says(header, "TOMOSYNTHESIS|TOMO(?! 2D)|GENERATED 2D|VOLUME", "ImageType")
+    said = said or _says(header, _MADE_FROM_TOMOSYNTHESIS, "SeriesDescription")
     if said or sop_class(header) in _TOMOSYNTHESIS:
         return f"an image from tomosynthesis ({said or 'by its SOP class'})"
     if said := _says(header, f"{_SUBTRACTION}|ADDITION", "ImageType") or _says(
@@ -78,7 +84,7 @@ def special_mammogram(header: Dataset) -> str:
     """Whether the header tells of an "implant", a "spot" or magnified view, or a partial "field"; otherwise ""."""
     views = header.get("ViewCodeSequence") or ()
     modifiers = [own for holder in (header, *views) for own in holder.get("ViewModifierCodeSequence") or ()]
-    named = ("ViewPosition", "SeriesDescription")
+    named = ("ViewPosition", "SeriesDescription", "ProtocolName")
 
     def says(words: str, codes: tuple[str, ...], *keywords: str) -> bool:
         coded = any(text_of(own, "CodeValue") in codes or _says(own, words, "CodeMeaning") for own in modifiers)
@@ -89,6 +95,13 @@ def special_mammogram(header: Dataset) -> str:
     is_enlarged = re.fullmatch(
         r"1\.[3-9]\d*|[2-9](\.\d*)?", text_of(header, "EstimatedRadiographicMagnificationFactor")
     )
-    if is_enlarged or says(SPOT_VIEW, _SPOT_CODES, *named, "PaddleDescription"):
+    if is_enlarged or says(_SPOT, _SPOT_CODES, *named, "PaddleDescription"):
         return "spot"
     return "field" * bool(_says(header, "YES", "PartialView"))
+
+
+def special_view(name: str) -> str:
+    """The same, from the name of a view."""
+    found = {"implant": _IMPLANT, "spot": _SPOT}
+    text = name.upper().replace("_", " ")
+    return next((kind for kind, words in found.items() if re.search(rf"(?<![A-Z])(?:{words})(?![A-Z])", text)), "")

@@ -1,11 +1,13 @@
 """Which side and which view a 2D DICOM image says that it shows."""
 
+import re
+
 from pydicom.dataset import Dataset
 
 from common.io.dicom_file import quiet_pydicom, text_of
 
 KEYWORDS = (
-    *("SpecificCharacterSet", "ImageLaterality", "Laterality"),
+    *("SpecificCharacterSet", "ImageLaterality", "Laterality", "SeriesDescription"),
     *("ViewPosition", "ViewCodeSequence", "RelativeImagePositionCodeSequence"),
 )
 _VIEW_CODES = {  # SNOMED CT's, and the older form that most scanners still write
@@ -31,4 +33,5 @@ def view_of(header: Dataset) -> str:
         view, field = ((header.get(keyword) or [Dataset()])[0] for keyword in KEYWORDS[-2:])
         coded = next((name for name, codes in _VIEW_CODES.items() if text_of(view, "CodeValue") in codes), "")
         worded = text_of(field, "CodeMeaning") or text_of(header, "ViewPosition") or text_of(view, "CodeMeaning")
-    return coded or worded.casefold()
+        described = re.fullmatch(r"(?:[LR][ _-]?)?(CC|MLO)", text_of(header, "SeriesDescription").upper())
+    return coded or (worded or (described[1] if described else "")).casefold()

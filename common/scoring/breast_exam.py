@@ -7,7 +7,7 @@ from common.data.visits import Visit
 from common.errors import InputError
 from common.exams import Breast
 from common.exams.breast.result import BreastResult
-from common.exams.breast.views import is_spot_view, standard_view
+from common.exams.breast.views import standard_view
 from common.exams.drawing import jpeg_uri
 from common.exams.sides import Viewed
 from common.io.output_folder import OutputFolder
@@ -17,7 +17,6 @@ from common.scoring.picture_exam import PictureReader
 from common.scoring.prepared import Prepared
 from common.scoring.worklist import Past
 from common.transforms.breast.checks import PROJECTION_MODALITIES
-from common.transforms.breast.judge import BreastJudge
 
 
 class BreastReader(PictureReader):
@@ -50,8 +49,6 @@ class BreastReader(PictureReader):
         return jpeg_uri(finding.hung(viewed.side)[0])
 
     def score(self, prepared: Prepared, viewed: Viewed) -> tuple[dict[str, Any], Any]:
-        if is_spot_view(viewed.view):
-            raise BreastJudge.says("spot").refusal(prepared.finding.source.name)  # type: ignore[attr-defined]
         with watching(self.model.network) as suspicion:
             breast = prepared.scored(self.task, [self.model.infer(prepared.inputs[0])], self.infos)
         assert isinstance(breast, Breast)

@@ -69,7 +69,7 @@ class PictureReader:
                 raise InputError(listed.problem)
             shot = replace(shot, viewed=(own := Viewed(*listed.side_and_view())))
             with plain_errors(), full_precision():
-                prepared = self.model.prepare({"image": listed.file(), "keep": "any"})
+                prepared = self.model.prepare({"image": listed.file(), "keep": "any", "special": listed.special})
                 finding = prepared.finding
                 assert isinstance(finding, PictureFinding)
                 if finding.verdict.shows_organ:
@@ -78,7 +78,8 @@ class PictureReader:
                 scores, evidence = self.score(prepared, own)
                 if scores[self.task.score_column] < self.model.info.threshold:
                     pattern = finding.pattern()
-                    if any(self.must_differ(own, other) and pattern @ theirs > _SAME for other, theirs in met):
+                    others = [theirs for other, theirs in met if self.must_differ(own, other)]
+                    if any(np.vdot(turned, theirs) > _SAME for theirs in others for turned in (pattern, pattern[::-1])):
                         raise UngradableError(self.TWICE)
                     met.append((own, pattern))
         except Exception as error:

@@ -53,7 +53,7 @@ def test_rsna_as_dicom_or_converted_and_boxes_from_a_table(tmp_path, screening):
     assert "(13): its image is missing" in printed
 
     (tmp_path / "boxes.csv").write_text(
-        "Image;X;Y;Width;Height\n8_12.png;1,5;2;3;4\n8_12.png;5;6;7;8\nlost.png;1;1;1;1\n"
+        "Image;X;Y;Width;Height\n8_12.png;1,5;2;3;4\n8_12.png;5;6;7;8\nlost.png;1;1;9;9\n"
     )
     _, printed = screening("import", "boxes", tmp_path / "m.csv", tmp_path / "boxes.csv", "-o", tmp_path / "b.csv")
     assert [

@@ -11,9 +11,10 @@ from common.data.boxes import parse_boxes
 from common.exams.breast.decision import call_breasts, decide
 from common.exams.breast.figures import mark_figures
 from common.exams.breast.marks import Mark, find_marks, format_marks, parse_marks
-from common.exams.breast.views import is_spot_view, standard_view
+from common.exams.breast.views import standard_view
 from common.exams.side_figures import by_side_and_patient, decided_scores
 from common.exams.sides import Viewed
+from common.io.dicom_kinds import special_view
 from common.transforms.outline import Placement
 
 TASK = Task(["benign", "malignant"], modality="breast")
@@ -31,7 +32,7 @@ def decisions(*images):
         (FOUR, "routine routine routine"),
         ([*FOUR, Viewed("L", "cc", reason="focus")], "routine routine routine"),
         (
-            [*FOUR, Viewed("L", "spot cc", reason="spot"), Viewed("R", "cc", reason="other kind")],
+            [*FOUR, Viewed("R", "cc", reason="other kind")],
             "routine routine routine",
         ),
         ([RCC, RMLO, LCC, Viewed("L", "ML", 0.1)], "routine routine routine"),
@@ -45,6 +46,10 @@ def decisions(*images):
         ([RCC, RMLO, LCC, Viewed("L", "mlo", reason="focus")], "ungradable routine ungradable"),
         ([*FOUR, Viewed("L", "xccl", reason="focus")], "ungradable routine ungradable"),
         ([*FOUR, Viewed("L", "cc", reason="implant")], "ungradable routine ungradable"),
+        ([*FOUR, Viewed("L", "cc", reason="spot")], "ungradable routine ungradable"),
+        ([*FOUR, Viewed("L", "cc", reason="field")], "ungradable routine ungradable"),
+        ([*FOUR, Viewed(reason="focus")], "ungradable routine routine ungradable"),
+        ([*FOUR, Viewed(reason="other")], "routine routine routine ungradable"),
         ([*FOUR, Viewed(is_unread=True)], "ungradable routine routine ungradable"),
         ([Viewed(score=0.1)] * 2, "ungradable routine routine"),
         ([RCC, RMLO, LCC, Viewed("L", "mlo", 0.45)], "routine routine routine"),
@@ -74,9 +79,12 @@ def test_losing_an_image_never_lifts_a_plain_referral_and_the_order_does_not_mat
 def test_views_are_known_however_they_are_written():
     assert {standard_view(text) for text in ("cc", "L CC", "RCC", "Cranio-caudal", "left cc")} == {"CC"}
     assert {standard_view(text) for text in ("MLO", "l-mlo", "medio-lateral oblique", "ML", "LM", "RML")} == {"MLO"}
-    assert [is_spot_view(text) for text in ("spot cc", "Mag ML", "LMCC", "ML", "LMLO", "xccl")] == [True] * 3 + [
-        False
-    ] * 3
+    names = {
+        "spot": ("spot cc", "Mag ML", "LMCC"),
+        "implant": ("CCID", "L MLO ID"),
+        "": ("ML", "LMLO", "RML", "xccl", "LM"),
+    }
+    assert all(special_view(name) == kind for kind, own in names.items() for name in own)
 
 
 def test_figures_and_the_thresholds_scores_are_by_breast(tmp_path):
@@ -123,6 +131,6 @@ def test_boxes_as_people_write_them():
     for text in ("1.5 2 3 4; 5 6 7 8", "1,5 2 3 4;5 6 7 8;", "[[1.5, 2, 3, 4], [5, 6, 7, 8]]", "1.5,2,3,4|5,6,7,8"):
         assert parse_boxes(text) == ((1.5, 2, 3, 4), (5, 6, 7, 8))
     assert parse_boxes("None") == ()
-    for text in ("1 2 3", "1 2 3 0", "1 2 3 4 5 6 7 8", "a b c d"):
+    for text in ("1 2 3", "1 2 3 0", "0.8 0.1 0.06 0.05", "1 2 3 4 5 6 7 8", "a b c d"):
         with pytest.raises(ValueError, match="is not a"):
             parse_boxes(text)

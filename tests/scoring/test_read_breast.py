@@ -84,11 +84,14 @@ def test_evaluate_gives_the_same_score_with_figures_by_breast_and_of_the_marks(w
     assert results.summary["marks"]["metrics"]["lesions_hit"]["value"] == 1
 
 
-def test_one_image_given_twice_or_a_spot_view_clears_nothing(tmp_path):
+def test_one_image_given_twice_a_spot_view_or_a_listed_implant_clears_nothing(tmp_path):
     saved_picture(tmp_path / "a.png", breast := synthetic_mammogram(False, 1))
-    saved_picture(tmp_path / "b.jpg", np.fliplr(breast))
+    saved_picture(tmp_path / "b.jpg", np.flip(breast))
     listed = [("a.png", "L", "CC"), ("b.jpg", "L", "MLO"), ("a.png", "R", "spot CC")]
     rows = [{"image": image, "patient_id": "p", "laterality": side, "view": view} for image, side, view in listed]
-    right, left = api.read("breast", write_csv(tmp_path / "list.csv", rows), tmp_path / "out").findings
+    rows = [row | {"Implant": 0} for row in rows] + [rows[0] | {"patient_id": "q", "Implant": "Yes"}]
+    right, left, implant = api.read("breast", write_csv(tmp_path / "list.csv", rows), tmp_path / "out").findings
+    listed = api.predict("mammogram", write_csv(tmp_path / "two.csv", rows[2:]), tmp_path / "scored")
+    assert listed.reasons == {0: "spot", 1: "implant"} and "implant" in implant["message"]
     assert (right["decision"], left["decision"]) == ("ungradable", "ungradable")
     assert "spot view" in right["message"] and "the very image" in left["message"]

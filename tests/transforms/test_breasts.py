@@ -21,6 +21,8 @@ UNFIT = {
     "mask": ((BREAST > 30) * 255, "expected a mammogram"),
     "two breasts": (np.hstack([BREAST[:, ::-1], BREAST]), "expected a mammogram"),
     "sideways": (np.rot90(BREAST), "turned"),
+    "covered": (BREAST * ((abs(ROWS - 270) > 80) | (abs(COLUMNS - 170) > 80)), "field"),
+    "cut off": (BREAST[260:], "field|no single breast"),
     "blurred": (blurred(BREAST), "focus"),
     "burnt out": (BREAST * 2.6, "exposure|expected a mammogram|implant"),
     "thumbnail": (cv2.resize(BREAST, (200, 250), interpolation=cv2.INTER_AREA), "too small"),
@@ -95,4 +97,4 @@ def test_the_judges_targets_follow_what_was_done_to_the_picture():
     drawn = [spoil(case) for _ in range(40)]
     assert {own["image"].shape for own in drawn} == {(512, 512)} and len({int(own["reason"]) for own in drawn}) > 6
     for own in drawn:
-        assert (own["label"][1] == 0) == (own["detail"] >= CLEAR) and (own["label"][1] == 0 or own["reason"] >= 0)
+        assert own["detail"] >= CLEAR if own["label"][1] == 0 else own["reason"] >= 0 and not own["detail"] > 0.96

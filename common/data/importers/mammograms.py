@@ -9,7 +9,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from common.data.boxes import Box, format_boxes
+from common.data.boxes import Box, format_boxes, parse_boxes
 from common.data.importers.imported import Imported, the_file
 from common.data.importers.joining import join, read_columns
 from common.data.sources import images_under
@@ -126,7 +126,7 @@ def import_boxes(manifest: Path, boxes: Path) -> Imported:
     imported, table, found = Imported(), read_columns(boxes, "image", *_BOX), defaultdict(list)
     for row in table.rows:
         try:
-            box = tuple(parse_number(row.cells[name], table.decimal_comma) for name in _BOX)
+            (box,) = parse_boxes(" ".join(str(parse_number(row.cells[name], table.decimal_comma)) for name in _BOX))
         except ValueError as error:
             raise InputError(f"{boxes}: row {row.line}: {row.problem or error}. Correct or remove it.") from error
         found[file(boxes, row)].append(box)
@@ -139,5 +139,6 @@ def import_boxes(manifest: Path, boxes: Path) -> Imported:
         )
     if not (strays := sorted(found.keys() - {row["image"] for row in imported.rows})) or len(strays) < len(found):
         imported.left_out += [(f"the boxes of {path}", "that image is not in the manifest") for path in strays]
+        imported.notes.append(f"Images with boxes: {sum(bool(row['boxes']) for row in imported.rows)}.")
         return imported
     raise InputError(f"{boxes}: none of its images, such as {strays[0]}, is in {manifest}. Check the paths.")

@@ -4,18 +4,26 @@
 - A breast's score is the mean of its views', each by its highest image. Views that plainly show disease speak alone.
 - A breast is referred if that reaches the threshold.
 - Otherwise it is routine, unless it has an implant, or a view that was taken of either breast cannot be judged in it.
+  A retake makes up for a poor image, but not for a spot view or a part of the breast, which may show other tissue.
 - An exam is referred if either breast is. It is routine only if both are, each from a CC and an MLO view.
 - A file that cannot be read might show anything, so its breast and its exam are not routine.
+  Nor is an exam with a breast of no stated side that cannot be judged.
 """
 
 from collections.abc import Sequence
 from statistics import fmean
 
+from common.errors import OtherKindError
 from common.exams.breast.views import STANDARD, standard_view
 from common.exams.sides import SIDES, SideCall, Viewed, by_side
 from common.transforms.judging.verdict import PLAIN_DISEASE
 
-_BESIDE_THE_POINT = ("spot", "other kind")  # a screening exam is whole without these
+OTHER_KIND = OtherKindError.reason  # raw data, tomosynthesis and the like, without which a screening exam is whole
+_LASTING = {
+    "implant": "it has an implant",
+    "spot": "its spot view cannot be judged",
+    "field": "a part of it is not seen",
+}
 
 
 def call_breasts(images: Sequence[Viewed], threshold: float) -> list[SideCall]:
@@ -31,19 +39,19 @@ def _call(side: str, members: list[int], images: Sequence[Viewed], threshold: fl
     if counted and fmean(scores[i] for i in counted) >= threshold:
         return SideCall(side, members, "refer", counted)
     own = [images[i] for i in members]
-    taken = {standard_view(image.view) for image in own if image.reason not in _BESIDE_THE_POINT}
+    taken = {standard_view(image.view) for image in own if image.reason != OTHER_KIND}
     taken |= {standard_view(image.view) for image in (images if side else own) if image.side or not side} & {*STANDARD}
     unjudged = sorted(taken - highest.keys() - {""} - (set(STANDARD) if not missing_views(own) else set()))
     if any(image.is_unread for image in own):
         gap = "a file cannot be read"
-    elif any(image.reason == "implant" for image in own):
-        gap = "it has an implant"
+    elif lasting := [words for reason, words in _LASTING.items() if any(image.reason == reason for image in own)]:
+        gap = lasting[0]
     elif not counted:
         gap = "no image can be judged"
     elif unjudged:
         is_there = any(standard_view(image.view) == unjudged[0] for image in own)
         gap = f"its {unjudged[0]} view {'cannot be judged' if is_there else 'is missing'}"
-    elif missing_views(own) and any(image.score is None and image.reason not in _BESIDE_THE_POINT for image in own):
+    elif missing_views(own) and any(image.score is None and image.reason != OTHER_KIND for image in own):
         gap = "one of its images cannot be judged"
     else:
         return SideCall(side, members, "routine", counted)
@@ -65,5 +73,6 @@ def decide(images: Sequence[Viewed], breasts: Sequence[SideCall]) -> str:
         for breast in breasts
         if breast.decision == "routine" and not missing_views([images[i] for i in breast.members])
     }
-    has_doubt = any(image.is_unread or image.reason == "implant" for image in images)
+    unplaced = [image for image in images if not image.side and image.score is None]
+    has_doubt = any(image.reason not in (OTHER_KIND, "other") for image in unplaced)
     return "routine" if cleared >= SIDES.keys() and not has_doubt else "ungradable"

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from statistics import fmean
 
-from common.exams.breast.decision import call_breasts, decide, missing_views
+from common.exams.breast.decision import OTHER_KIND, call_breasts, decide, missing_views
 from common.exams.breast.marks import parse_marks
 from common.exams.breast.views import STANDARD, view_name
 from common.exams.sides import SIDES, Row, Shot, SideCall, exam_cells, missing_sides, side_cells
@@ -58,7 +58,7 @@ class BreastResult:
 
     def describe(self, breast: SideCall) -> str:
         if breast.decision == "routine":
-            return "nothing suspicious" + " in the one view" * (len(breast.counted) == 1)
+            return "below the threshold" + " in the one view" * (len(breast.counted) == 1)
         return breast.gap or "suspicious"
 
     def score(self, breast: SideCall) -> float:
@@ -83,6 +83,10 @@ class BreastResult:
 
     def _row(self, breast: SideCall) -> Row:
         row, shots = side_cells(self.shots, breast), [self.shots[i] for i in breast.members]
+        passed_over = [shot for shot in shots if shot.viewed.reason == OTHER_KIND]
+        if passed_over and breast.counted:
+            said = (f"{shot.name}: {shot.message}" for shot in shots if shot.message and shot not in passed_over)
+            row["message"] = " ".join([*said, f"Other kinds of image that were passed over: {len(passed_over)}."])
         return row | {
             "message": f"{self.lacks(breast)} {row['message']}".strip(),
             "p_malignant": self.score(breast) if breast.counted else None,

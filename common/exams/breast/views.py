@@ -2,8 +2,6 @@
 
 import re
 
-from common.io.dicom_kinds import SPOT_VIEW
-
 STANDARD = ("CC", "MLO")
 _SPELT = {
     "CRANIOCAUDAL": "CC",
@@ -26,7 +24,3 @@ def view_name(text: str) -> str:
 def standard_view(text: str) -> str:
     """The standard view that it is or stands in for, or else its own name."""
     return "MLO" if (name := view_name(text)) in _FROM_THE_SIDE else name
-
-
-def is_spot_view(text: str) -> bool:
-    return view_name(text) not in _KNOWN and bool(re.search(rf"(?<![A-Z])(?:{SPOT_VIEW})(?![A-Z])", text.upper()))

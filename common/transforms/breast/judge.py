@@ -14,7 +14,7 @@ _FEWEST_PX, _FEWEST_BREAST_PX = 384, 160  # along the longer side of the file, a
 _WORDS = {
     "focus": "focus: it is blurred, or coarsely stored. Use the original, or take it again",
     "exposure": "exposure: much of the breast is flat white, black or grainy. Use its default window, or take it again",
-    "field": "field: part of the breast is cut off or covered. Use the whole image, or take it again",
+    "field": "field: part of the breast is cut off or covered. Use the whole image, or have a radiologist read it",
     "size": "too small: lesions do not show at this size. Use the full-size image",
     "inverted": "inverted: it is a negative, dark on light. Export it as a viewer shows it",
     "turned": "turned: the chest wall is not at the left or the right. Turn it upright",
@@ -27,10 +27,10 @@ _WORDS = {
 class BreastJudge(Judge):
     BUNDLE, PREPROCESSING, WORDS = BREAST_JUDGE, (LoadRadiographd, ViewRadiographd), _WORDS
 
-    def verdict(self, picture: Picture, placement: Placement) -> Verdict:
-        """What rules a score out comes first, whether the header or the network tells of it."""
+    def verdict(self, picture: Picture, placement: Placement, special: str = "") -> Verdict:
+        """What rules a score out comes first, whether a manifest, the header or the network tells of it."""
         with quiet_pydicom():
-            stated = self.says("" if picture.header is None else special_mammogram(picture.header))
+            stated = self.says(special or ("" if picture.header is None else special_mammogram(picture.header)))
         if not stated.is_of_the_kind:
             return stated
         seen = self.look(self.reader.square_of(picture.pixels.mean(axis=2)))

@@ -18,6 +18,7 @@ from common.transforms.judging.visibility import fine_detail, lesson, poorness, 
 from common.transforms.outline import resize
 
 CLEAR, POOR = 0.88, 0.7
+_WHOLE = 0.96, 0.88  # a cancer may lie wholly in a small part that is hidden
 _REASONS = REASONS["breast"]
 _WAYS = [(reason, way) for reason, ways in WAYS.items() for way in ways]
 _KINDS = ("inverted", "turned", "inverted", "implant", "implant", "implant", "spot", "derived", "derived", "invented")
@@ -35,7 +36,7 @@ class RandSpoilMammogramd(Randomizable, Transform):
         tensor([0., 1.])
     """
 
-    def __init__(self, spoilt: float = 0.3, replaced: float = 0.25) -> None:
+    def __init__(self, spoilt: float = 0.4, replaced: float = 0.2) -> None:
         self.spoilt = number("spoilt", spoilt, high=1)
         self.replaced = number("replaced", replaced, high=1 - spoilt)
 
@@ -49,7 +50,7 @@ class RandSpoilMammogramd(Randomizable, Transform):
             pixels = another_look(pixels, random)
             if draw < self.spoilt:
                 pixels, reason, kept = spoil(pixels, random)
-                poor = poorness(kept, CLEAR, POOR)
+                poor = poorness(kept, *(_WHOLE if reason == "field" else (CLEAR, POOR)))
             elif draw < self.spoilt + self.replaced:
                 (pixels, reason), poor, kept = another_kind(pixels, random), 1.0, np.nan
             elif random.rand() < 0.5:

@@ -46,7 +46,7 @@ class LoadMammogramd(JudgedReader):
     def cut(self, source: Picture, data: Data) -> dict[str, Any]:
         check_kind(source)
         placement, low, high = (_trimmed if self.trim else _thresholded)(source.pixels.mean(axis=2))
-        verdict = BreastJudge.load(self.judge).verdict(source, placement)
+        verdict = BreastJudge.load(self.judge).verdict(source, placement, data.get("special", ""))
         self.heed(verdict, source.name, data)
         grey = placement.pixels[placement.box][:, :: -1 if placement.mirrored else 1, 0]
         grey = resize(((grey - low) / max(high - low, 1e-6)).clip(0, 1).astype(np.float32), self.size[0], self.size[1])
@@ -77,6 +77,6 @@ def _placed(boxes: Sequence[Box], source: Picture, placement: Placement) -> np.n
     rows, columns = source.full_size
     corners = np.reshape(boxes, (-1, 2, 2)).cumsum(axis=1) / (columns, rows)
     for box, centre in zip(boxes, corners.mean(axis=1), strict=True):
-        if not ((centre >= 0) & (centre <= 1)).all() or max(box[2:]) <= 1:
+        if not ((centre >= 0) & (centre <= 1)).all():
             raise InputError(f"boxes: {format_boxes([box])} does not fit the image's {columns}x{rows} pixels.")
     return np.sort(placement.to_input(corners), axis=1).astype(np.float32)

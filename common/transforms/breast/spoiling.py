@@ -52,11 +52,11 @@ def collimated(pixels: np.ndarray, strength: float, random: Random) -> np.ndarra
     """Without the top or the bottom. A cut along the chest wall leaves what looks like a smaller breast."""
     rows, columns = places(len(pixels))
     down = rows * np.float32(random.choice([-1, 1])) + columns * np.float32(random.normal(0, 0.3) * random.randint(2))
-    return pixels * ramp(np.float32(0.8 - 1.1 * strength) - down, 0.005)
+    return pixels * ramp(np.float32(0.75 - 0.9 * strength) - down, 0.005)
 
 
 def covered(pixels: np.ndarray, strength: float, random: Random) -> np.ndarray:
-    size, centre = len(pixels), random.uniform((-0.4, -0.7), (0.4, 0.1))
+    size, centre, strength = len(pixels), random.uniform((-0.6, -0.8), (0.6, 0.3)), strength**1.5
     rows, columns = (np.abs(own - np.float32(middle)) for own, middle in zip(places(size), centre, strict=True))
     match random.randint(4):
         case 0:
@@ -126,5 +126,5 @@ def _gently(way: Way, weakest: float, strongest: float) -> Way:
 WAYS: dict[str, tuple[Way, ...]] = {
     "focus": (*[_gently(defocus, -0.1, 0.8)] * 2, part_defocus, _gently(shake, -0.1, 0.8), few_pixels, compression),
     "exposure": (burnt_out, burnt_out, blacked_out, few_shades, grain),
-    "field": (collimated, covered, covered),
+    "field": (collimated, covered) * 3,
 }
