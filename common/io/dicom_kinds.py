@@ -69,7 +69,7 @@ def unusual_radiograph(header: Dataset) -> str:
     ):
         return f"an image of a biopsy or its specimen ({said})"
     # TOMO_2D is the ordinary exposure that is taken together with a tomosynthesis.
-    said = _says(header, "TOMOSYNTHESIS|TOMO(?! 2D)|GENERATED 2D|VOLUME", "ImageType")
+    said = _says(header, "TOMOSYNTHESIS|TOMO(?! 2D)|(?:GENERATED|INSIGHT) 2D|VOLUME", "ImageType")
     said = said or _says(header, _MADE_FROM_TOMOSYNTHESIS, "SeriesDescription")
     if said or sop_class(header) in _TOMOSYNTHESIS:
         return f"an image from tomosynthesis ({said or 'by its SOP class'})"

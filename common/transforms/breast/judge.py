@@ -6,6 +6,7 @@ from common.io.dicom_kinds import special_mammogram
 from common.io.image import Picture
 from common.transforms.breast.checks import EXPECTED, window_fault
 from common.transforms.breast.judge_input import LoadRadiographd, ViewRadiographd
+from common.transforms.breast.straight_edges import has_patch, may_be_cut_off
 from common.transforms.judging.judge import Judge
 from common.transforms.judging.verdict import Verdict
 from common.transforms.outline import Placement
@@ -33,11 +34,12 @@ class BreastJudge(Judge):
             stated = self.says(special or ("" if picture.header is None else special_mammogram(picture.header)))
         if not stated.is_of_the_kind:
             return stated
-        seen = self.look(self.reader.square_of(picture.pixels.mean(axis=2)))
+        grey = picture.pixels.mean(axis=2)
+        seen = self.look(self.reader.square_of(grey), suspected="field" * may_be_cut_off(placement))
         if fault := window_fault(picture):
             return Verdict("exposure", seen.detail * seen.is_of_the_kind, fault)
         file_px = max(picture.full_size or picture.pixels.shape)
         breast_px = max(placement.pixels[placement.box].shape) * file_px / max(picture.pixels.shape)
         if seen.is_of_the_kind and (file_px < _FEWEST_PX or breast_px < _FEWEST_BREAST_PX):
             return self.says("size", seen.detail)
-        return seen if seen.reason else self.says(stated.reason, seen.detail)
+        return seen if seen.reason else self.says(stated.reason or "field" * has_patch(grey, placement), seen.detail)

@@ -57,11 +57,14 @@ class Judge:
         return Verdict(reason, detail, f"{cls.WORDS[reason]}." if reason else "")
 
     @torch.no_grad()
-    def look(self, image: np.ndarray) -> Verdict:
-        """The network's verdict on what its reader would give."""
+    def look(self, image: np.ndarray, suspected: str = "") -> Verdict:
+        """The network's verdict on what its reader would give. A `suspected` fault needs a fifth of the doubt."""
         classes, reasons, detail = self.network.backbone.look(self.to_input.convert({"image": image})["image"][None])
-        is_poor = not self.network.probabilities(classes)[0, 1] < float(self.network.threshold)
-        return self.says(self.network.backbone.reasons[int(reasons.argmax())] * is_poor, float(detail.sigmoid()))
+        doubt, threshold = self.network.probabilities(classes)[0, 1], float(self.network.threshold)
+        reason = self.network.backbone.reasons[int(reasons.argmax())]
+        return self.says(
+            suspected * bool(doubt >= threshold / 5) if doubt < threshold else reason, float(detail.sigmoid())
+        )
 
 
 @lru_cache(maxsize=4)
