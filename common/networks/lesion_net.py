@@ -41,9 +41,9 @@ class AttentionMemoryConvNeXt(nn.Module):
         return torch.cat([-logit, logit], 1) / 2
 
     def maps(self, x: Tensor) -> Tensor:
-        x = self.memory(x)
-        if self.training and self.windows is not None:
-            x = self._cut(x, self.windows)
+        x, windows = self.memory(x), self.windows
+        if self.training and windows is not None:
+            x = self._cut(x, windows)
         features = self.trunk(x.expand(-1, 3, -1, -1).contiguous(memory_format=torch.channels_last))
         return self.head(self.norm(features.permute(0, 2, 3, 1)).permute(0, 3, 1, 2))
 

@@ -49,7 +49,7 @@ def test_the_mammogram_map_peaks_on_the_mass(tmp_path, flipped):
     peak = peak_of("mammogram", synthetic_mammogram()[:, :: -1 if flipped else 1], tmp_path)
     assert np.linalg.norm(peak - (row, 511 - column if flipped else column)) < 30
     api.predict("mammogram", tmp_path / "a.png", tmp_path / "out", explain=True)
-    assert Image.open(next((tmp_path / "out/heatmap").iterdir())).size == (410, 512)
+    assert Image.open(next((tmp_path / "out/heatmap").iterdir())).size == (512, 640)
     assert "Grad-CAM" in (tmp_path / "out/report.html").read_text()
 
 

@@ -25,6 +25,7 @@ _CBIS_COLUMNS = ("patient_id", "left or right breast", "image view", "abnormalit
 _PATHOLOGY = {"malignant": 1, "benign": 0, "benign_without_callback": 0}
 _RSNA_KEPT = {"site_id": "site", "machine_id": "machine", "implant": "implant", "density": "density"}
 _BOX = ("x", "y", "width", "height")
+_BOX_NEEDS = "Give its x, y, width and height in pixels, or remove it."
 Film = tuple[str, ...]  # the patient's number, the side and the view
 Files = dict[tuple[str, ...], list[Path]]  # by "mass" or "calc", the film, and a lesion's number or ""
 
@@ -128,7 +129,7 @@ def import_boxes(manifest: Path, boxes: Path) -> Imported:
         try:
             (box,) = parse_boxes(" ".join(str(parse_number(row.cells[name], table.decimal_comma)) for name in _BOX))
         except ValueError as error:
-            raise InputError(f"{boxes}: row {row.line}: {row.problem or error}. Correct or remove it.") from error
+            raise InputError(f"{boxes}: row {row.line}: {row.problem or error}. {_BOX_NEEDS}") from error
         found[file(boxes, row)].append(box)
     for row in read_columns(manifest, "image", "label", optional=("patient_id", "group_id", "boxes")).rows:
         if row.problem:
