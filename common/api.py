@@ -19,17 +19,20 @@ from common.data.json_lists import MIN_DETECTION_SCORE
 from common.data.manifest import read_manifest
 from common.data.marks import scans_to_search
 from common.data.sources import Point, cases_from
-from common.errors import InputError, plain_errors
+from common.errors import InputError, plain_errors, require_extra
 from common.io.output_folder import OutputFolder
 from common.scoring.breast_exam import BreastReader
 from common.scoring.detector import Detector
+from common.scoring.exam_record import ExamReader, Recorder
 from common.scoring.eye_exam import EyeReader
 from common.scoring.loop import score_all
 from common.scoring.lung_exam import LungReader
 from common.scoring.model import Model
 from common.scoring.results import Results
 from common.scoring.search import Search, search_all
-from common.scoring.worklist import ExamReader, ReadJob, Worklist
+from common.scoring.team import ALONE, Team
+from common.scoring.team import torchrun_team as torchrun_team
+from common.scoring.worklist import ReadJob, Worklist
 from common.transforms.pipeline import Pipeline
 from common.weights.recipe import PARTS, Recipe, describe, read_recipe
 from common.weights.record import read_record
@@ -49,6 +52,10 @@ def read(
     weights: PathLike | Sequence[PathLike] = (),
     resume: bool = True,
     notes: Sequence[str] = (),
+    dicom_sr: bool = False,
+    store: bool = False,
+    timeout_s: float = 60,
+    team: Team = ALONE,
 ) -> Worklist:
     """Read every exam of an export, and write exams.csv, findings.csv, a page for each exam, and the worklist.
 
@@ -56,10 +63,13 @@ def read(
 
     Args:
         kind: "lung", "eye" or "breast".
-        source: a folder of any number of patients, a zip, one file, or a manifest.
+        source: a folder of any number of patients, a zip, one file, a manifest, or a DICOMweb address with a query.
         detector, outliner, judge, weights: model.pt files to use for the shipped ones. `weights` are classifiers'.
         resume: keep the exams that were read into `output` before, with the same weights and unchanged files.
         notes: sentences to show at the top of each page.
+        dicom_sr: write each exam's results as DICOM too.
+        store, timeout_s: for DICOMweb, whether to store those results on the server, and how long to wait for it.
+        team: the processes that share the job, from `with api.torchrun_team() as team`.
 
     Example:
         >>> worklist = read("lung", "scan", "worklist")
@@ -68,32 +78,53 @@ def read(
         >>> read("eye", "retina.png", "eyes").findings[0]["decision"]
         'routine'
     """
+    is_address = str(source).lower().startswith(("http://", "https://"))
+    if store and not is_address:
+        raise InputError("--store needs a DICOMweb address as the source. For files, use --dicom-sr.")
+    if dicom_sr or store:
+        require_extra("sr", "highdicom")
+    reader = load_reader(kind, weights, detector, outliner, judge)
+    job = ReadJob(Recorder(reader, OutputFolder(output, team.rank), notes, dicom_sr or store), resume, team)
+    team.lead(job.check_folder)
+    if not is_address:
+        return job.run(reader.visits(Path(source)))
+    require_extra("pacs", "dicomweb_client")
+    from common.io.dicomweb import Server
+    from common.scoring.from_dicomweb import read_from
+
+    return read_from(Server(str(source), timeout_s), job, store)
+
+
+def load_reader(
+    kind: str,
+    weights: PathLike | Sequence[PathLike] = (),
+    detector: PathLike | None = None,
+    outliner: PathLike | None = None,
+    judge: PathLike | None = None,
+) -> ExamReader:
+    """Load all the weights that `read` uses for one kind of exam.
+
+    Example:
+        >>> [info.name for info in load_reader("eye").infos]
+        ['retinopathy']
+    """
     files = [weights] if isinstance(weights, str | Path) else list(weights)
-    reader: ExamReader
     match str(kind).lower():
         case "lung":
-            reader = _lung_reader(files, detector, outliner, judge)
+            own = {read_record(file)["bundle"]: file for file in files}
+            if len(own) < len(files) or own.keys() - set(NODULE_BUNDLES):
+                raise InputError(f"The weights must be those of {', '.join(NODULE_BUNDLES)}, and one of each at most.")
+            models = _load_all(",".join(NODULE_BUNDLES), [own.get(name) for name in NODULE_BUNDLES], outliner, judge)
+            return LungReader(load_detector(detector), models)
         case "eye" | "breast" if detector:
             raise InputError("Only a lung exam needs a detector. Leave that option out.")
         case "eye":
-            reader = EyeReader(*_load_all("retinopathy", files, outliner, judge))
+            return EyeReader(*_load_all("retinopathy", files, outliner, judge))
         case "breast":
-            reader = BreastReader(*_load_all("mammogram", files, outliner, judge))
-        case _:
-            raise InputError(
-                f"There is no kind of exam '{kind}'; expected lung, eye or breast. For single images, use predict."
-            )
-    return ReadJob(reader, OutputFolder(output), resume, notes).run(Path(source))
-
-
-def _lung_reader(
-    files: Sequence[PathLike], detector: PathLike | None, outliner: PathLike | None, judge: PathLike | None
-) -> LungReader:
-    own = {read_record(file)["bundle"]: file for file in files}
-    if len(own) < len(files) or own.keys() - set(NODULE_BUNDLES):
-        raise InputError(f"The weights must be those of {', '.join(NODULE_BUNDLES)}, and one of each at most.")
-    models = _load_all(",".join(NODULE_BUNDLES), [own.get(name) for name in NODULE_BUNDLES], outliner, judge)
-    return LungReader(load_detector(detector), models)
+            return BreastReader(*_load_all("mammogram", files, outliner, judge))
+    raise InputError(
+        f"There is no kind of exam '{kind}'; expected lung, eye or breast. For single images, use predict."
+    )
 
 
 def detect(
@@ -223,6 +254,7 @@ def predict(
     insist: bool = False,
     outliner: PathLike | None = None,
     judge: PathLike | None = None,
+    team: Team = ALONE,
 ) -> Results:
     """Score cases, and write predictions.csv and report.html.
 
@@ -237,6 +269,7 @@ def predict(
         min_detection_score: in a detector's output, boxes with a lower score are skipped.
         insist: score a point that lies in no nodule where it is. By default it moves to one beside it, or fails.
         outliner, judge: a helper's model.pt to use instead of the shipped one.
+        team: as for `read`.
 
     Example:
         >>> results = predict("dirlean", "scan", "out", at=[(52, 14, -96), (900, 0, 0)])
@@ -247,7 +280,16 @@ def predict(
     task, infos = models[0].task, [model.info for model in models]
     manifest = cases_from(Path(source), task, at, frame, series_uid, min_detection_score)
     results = Results(
-        manifest, task, infos, output, resume=resume, notes=notes, explain=explain, dicom_sr=dicom_sr, insist=insist
+        manifest,
+        task,
+        infos,
+        output,
+        resume=resume,
+        notes=notes,
+        explain=explain,
+        dicom_sr=dicom_sr,
+        insist=insist,
+        team=team,
     )
     return score_all(models, results)
 

@@ -42,7 +42,7 @@ def refuse_all(heading: str, problems: Sequence[str]) -> None:
 
 def require_extra(extra: str, *modules: str) -> None:
     if missing := [module for module in modules if find_spec(module) is None]:
-        raise InputError(f"This needs the '{extra}' extra. Run: pip install {' '.join(missing)}")
+        raise InputError(f"This needs the '{extra}' extra. Run: pip install {' '.join(missing).replace('_', '-')}")
 
 
 def find_input_error(

@@ -8,7 +8,7 @@ import typer
 
 from common import __version__
 from common.catalog import all_bundles
-from common.cli import importing, reading, scoring, shipping, training
+from common.cli import importing, reading, scoring, serving, shipping, training
 from common.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(reading.app)
+app.add_typer(serving.app)
 app.add_typer(scoring.app)
 app.add_typer(training.app)
 app.add_typer(importing.app, name="import")

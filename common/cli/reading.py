@@ -20,7 +20,7 @@ _WORDS = {"refer": "Refer", "ungradable": "Not judged", "routine": "Routine"}
 def read(
     kind: Annotated[str, typer.Argument(help="The kind of exam: lung, eye or breast.")],
     source: Annotated[
-        Path, typer.Argument(help="A PACS export of any number of patients, a zip, one file, or a manifest.")
+        str, typer.Argument(help="A PACS export, a zip, one file, a manifest, or a DICOMweb address with a query.")
     ],
     output: Output = Path("output"),
     detector: Annotated[
@@ -32,12 +32,15 @@ def read(
         list[Path] | None, typer.Option(help="A classifier's model.pt to use instead of its shipped one. Repeatable.")
     ] = None,
     resume: Annotated[bool, typer.Option(help="Keep the exams that were read into this folder before.")] = True,
+    dicom_sr: Annotated[bool, typer.Option("--dicom-sr", help="Write each exam's results as DICOM too.")] = False,
+    store: Annotated[bool, typer.Option("--store", help="Store those results on the DICOMweb server.")] = False,
+    timeout: Annotated[float, typer.Option(min=0.1, help="Seconds to wait for the DICOMweb server.")] = 60,
 ) -> None:
     """Find, measure and grade what is in each exam, and write a worklist."""
     from common import api
 
-    show_worklist(
-        api.read(
+    with api.torchrun_team() as team:
+        worklist = api.read(
             kind,
             source,
             output,
@@ -46,12 +49,17 @@ def read(
             judge=judge,
             weights=weights or (),
             resume=resume,
+            dicom_sr=dicom_sr,
+            store=store,
+            timeout_s=timeout,
+            team=team,
         )
-    )
+    if team.leads:
+        show_worklist(worklist)
 
 
 def show_worklist(worklist: "Worklist") -> None:
-    """Print the most urgent exams and the counts. Exits with status 1 if any exam could not be read."""
+    """Print the most urgent exams and the counts. Exits with status 1 if an exam is unread or lacks its results."""
     from common.outputs.report import patient_name
 
     def name(exam: dict[str, str]) -> str:
@@ -70,7 +78,9 @@ def show_worklist(worklist: "Worklist") -> None:
         print(f"{name(exam)}: {' '.join(filter(None, said))}")
     for exam in worklist.failed[:_MAX_LINES]:
         print(f"Error in {name(exam)}: {exam['message']}", file=sys.stderr)
+    for exam in [exam for exam in worklist.exams if exam["exam"] in worklist.unfiled][:_MAX_LINES]:
+        print(f"No DICOM results for {name(exam)}: {worklist.unfiled[exam['exam']]}", file=sys.stderr)
     refer, unjudged, routine = map(len, groups.values())
     print(f"{refer} to refer, {unjudged} not judged, {routine} routine. Worklist: {worklist.folder / 'report.html'}")
-    if worklist.failed:
+    if worklist.failed or worklist.unfiled:
         raise typer.Exit(1)

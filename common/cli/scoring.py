@@ -49,12 +49,14 @@ def predict(
     """Score cases, and write predictions.csv and report.html."""
     from common import api
 
-    if is_detector(bundle):
-        _refuse(weights, at=at, explain=explain, dicom_sr=dicom_sr, insist=insist, outliner=outliner, judge=judge)
-        own = weights[0] if weights else None
-        return show_search(api.detect(source, output, bundle=bundle, weights=own, series_uid=series, resume=resume))
-    show_results(
-        api.predict(
+    with api.torchrun_team() as team:
+        if is_detector(bundle):
+            _refuse(weights, at=at, explain=explain, dicom_sr=dicom_sr, insist=insist, outliner=outliner, judge=judge)
+            if team.size > 1:
+                raise InputError("The detector alone runs in one process. To share whole scans, use `read lung`.")
+            own = weights[0] if weights else None
+            return show_search(api.detect(source, output, bundle=bundle, weights=own, series_uid=series, resume=resume))
+        results = api.predict(
             bundle,
             source,
             output,
@@ -69,8 +71,10 @@ def predict(
             outliner=outliner,
             judge=judge,
             resume=resume,
+            team=team,
         )
-    )
+    if team.leads:
+        show_results(results)
 
 
 @app.command()

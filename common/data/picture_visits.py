@@ -17,25 +17,25 @@ from common.io.dicom_studies import Study, sort_export
 from common.io.output_folder import without_own_outputs
 
 
-def picture_visits_from(source: Path, modalities: Collection[str]) -> list[Visit]:
+def picture_visits_from(modalities: Collection[str], *sources: Path) -> list[Visit]:
     """List the exams as `visits_from` does. DICOM of other `modalities` is passed over."""
     return listed_visits(
-        source,
+        sources,
         lambda cases: _from_manifest(cases, modalities),
-        lambda path: _from_export(path, modalities),
+        lambda *paths: _from_export(modalities, *paths),
         "no DICOM study and no JPEG, PNG or TIFF file",
     )
 
 
-def _from_export(path: Path, modalities: Collection[str]) -> Iterator[Visit]:
-    contents = sort_export(path)
+def _from_export(modalities: Collection[str], *paths: Path) -> Iterator[Visit]:
+    contents = sort_export(*paths)
     days: dict[object, list[Visit]] = defaultdict(list)
     for visit in (_of_study(study, modalities) for study in contents.studies):
         days[(visit.patient, visit.date, visit.person) if visit.patient and visit.date else object()].append(visit)
     yield from with_damage(contents, [visit for own in days.values() for visit in _joined_unless_repeated(own)])
     loose = [*map(ListedPicture, without_own_outputs(contents.other_files))]
     for picture in loose + [ListedPicture(*own) for own in contents.other_members]:
-        if PurePath(picture.name).suffix.lower() in PICTURE_SUFFIXES or picture.name == str(path):
+        if PurePath(picture.name).suffix.lower() in PICTURE_SUFFIXES or Path(picture.name) in paths:
             yield Visit(Path(picture.name), pictures=[picture])
 
 
@@ -102,7 +102,7 @@ def _of_row(case: Case, modalities: Collection[str]) -> list[Visit]:
         day = checked_date(case)
         if case.image.is_file() and case.image.suffix.lower() != ".zip" and not is_dicom(case.image):
             return [Visit(case.image, date=day, pictures=[listed], **patient_of(case))]
-        if not (found := list(_from_export(case.image, modalities))):
+        if not (found := list(_from_export(modalities, case.image))):
             raise InputError(f"{case.image}: holds no image. Check the path.")
         if problem := next(filter(None, (visit.problem or visit.remark for visit in found)), ""):
             raise InputError(problem)

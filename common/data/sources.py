@@ -10,7 +10,7 @@ from common.data.markups import MARKUPS_SUFFIXES, read_markups
 from common.data.task import Task
 from common.errors import InputError
 from common.io.dicom_file import is_dicom, read_header
-from common.io.dicom_kinds import is_document
+from common.io.dicom_kinds import is_document, is_own_result
 from common.io.files import files_under
 from common.io.image import IMAGE_SUFFIXES
 from common.io.output_folder import without_own_outputs
@@ -55,7 +55,8 @@ def images_under(folder: Path) -> list[Path]:
 def _is_image(path: Path) -> bool:
     try:
         if path.exists() and is_dicom(path):
-            return not is_document(read_header(path, ["SOPClassUID", "Rows"]))
+            header = read_header(path, ["SOPClassUID", "Rows", "Manufacturer", "Modality", "SeriesDescription"])
+            return not (is_document(header) or is_own_result(header))
     except InputError:
         return True  # a damaged file gets an error row
     return path.suffix.lower() in PICTURE_SUFFIXES

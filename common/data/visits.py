@@ -61,19 +61,22 @@ class Visit:
         return short_hash(stamps, self.patient, self.date, list(map(repr, self.pictures)))
 
 
-def visits_from(source: Path) -> list[Visit]:
-    """List the exams, each patient's together and in order of date. Each has a `name` that is safe for a folder."""
-    return listed_visits(source, _from_manifest, _from_export, "no DICOM study and no NIfTI, MetaImage or NRRD file")
+def visits_from(*sources: Path) -> list[Visit]:
+    """List the exams, each patient's together and in order of date. Each has a `name` that is safe for a folder.
+
+    Several `sources` are the folders of one export.
+    """
+    return listed_visits(sources, _from_manifest, _from_export, "no DICOM study and no NIfTI, MetaImage or NRRD file")
 
 
 def listed_visits(
-    source: Path,
+    sources: Sequence[Path],
     from_manifest: Callable[[list[Case]], Iterable[Visit]],
-    from_export: Callable[[Path], Iterable[Visit]],
+    from_export: Callable[..., Iterable[Visit]],
     nothing: str,
 ) -> list[Visit]:
     """Order and name the exams that one of the two functions finds."""
-    if not source.exists():
+    if not (source := sources[0]).exists():
         raise InputError(f"{source} does not exist. Check the path.")
     if source.is_file() and source.suffix.lower() in (*TABLE_SUFFIXES, ".json"):
         table = read_manifest_table(source, known=("study_date",))
@@ -81,7 +84,8 @@ def listed_visits(
         manifest.require("patient_id", purpose="sorting exams by patient")
         visits = list(from_manifest(manifest.cases))
     else:
-        visits = list(from_export(source.absolute().parent if source.name.upper() == "DICOMDIR" else source.absolute()))
+        paths = (own.absolute().parent if own.name.upper() == "DICOMDIR" else own.absolute() for own in sources)
+        visits = list(from_export(*paths))
     if not visits:
         raise InputError(f"{source}: holds {nothing}. Check the path.")
     visits.sort(
@@ -95,12 +99,12 @@ def listed_visits(
     return named
 
 
-def _from_export(path: Path) -> Iterator[Visit]:
-    contents = sort_export(path)
+def _from_export(*paths: Path) -> Iterator[Visit]:
+    contents = sort_export(*paths)
     yield from with_damage(contents, [visit_of(study) for study in contents.studies])
     for file in contents.other_files:
         if file.name.lower().endswith(VOLUME_SUFFIXES) and (
-            file == path or not file.name.lower().endswith(_DATA_FILES)
+            file in paths or not file.name.lower().endswith(_DATA_FILES)
         ):
             yield Visit(file, files=[file])
 

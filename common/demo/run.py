@@ -18,6 +18,7 @@ from common.scoring.worklist import Worklist
 _SYNTHETIC = "This sample is synthetic: its result shows that the software runs, and says nothing of its accuracy."
 _CREDIT = "A real photograph of a normal retina, by Mikael Häggström (CC0), from scikit-image."
 _LEFT, _RIGHT, _APEX = (80, 30, -20), (-84, -26, -8), (-66, 20, 44)
+_FOR_VIEWERS = {"SeriesNumber": 2, "StudyDescription": "Synthetic chest CT", "WindowCenter": -600, "WindowWidth": 1500}
 _VISITS = {
     "20240311": ([Ball(_LEFT, 7), Ball(_RIGHT, 6.2)], Pose()),
     "20250317": ([Ball(_LEFT, 11.5), Ball(_RIGHT, 6.2), Ball(_APEX, 6.2)], Pose((6, -9, 140), 3, 8)),
@@ -28,7 +29,7 @@ def read_demo_export(output: Path) -> Worklist:
     """Write two exams of one synthetic patient under `output`, and read them. One nodule grows, and one is new."""
     for day, (balls, pose) in _VISITS.items():
         uids = {f"{level}InstanceUID": generate_uid(entropy_srcs=[level, day]) for level in ("Study", "Series")}
-        slices = dicom_slices(whole_chest(balls, pose), StudyDate=day, SeriesNumber=2, **uids)
+        slices = dicom_slices(whole_chest(balls, pose), StudyDate=day, **uids, **_FOR_VIEWERS)
         write_slices(slices, output / "samples" / "export" / day)
     return api.read("lung", output / "samples" / "export", output / "lung", notes=[_SYNTHETIC])
 

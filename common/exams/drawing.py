@@ -30,3 +30,9 @@ def overlay(pixels: np.ndarray, heat: np.ndarray) -> np.ndarray:
 def jpeg_uri(rgb: np.ndarray) -> str:
     _, encoded = cv2.imencode(".jpg", np.rint(rgb[..., ::-1].clip(0, 1) * 255).astype(np.uint8))
     return "data:image/jpeg;base64," + base64.b64encode(encoded.tobytes()).decode()
+
+
+def from_jpeg_uri(uri: str) -> np.ndarray:
+    """As uint8."""
+    encoded = np.frombuffer(base64.b64decode(uri.partition(",")[2]), np.uint8)
+    return np.ascontiguousarray(np.asarray(cv2.imdecode(encoded, cv2.IMREAD_COLOR))[..., ::-1])

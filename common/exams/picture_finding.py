@@ -17,7 +17,7 @@ from common.io.image import Picture
 from common.transforms.judging.verdict import Verdict
 from common.transforms.outline import Placement, disc, resize
 
-_IMAGING_PROCEDURE = ("363679005", "SCT", "Imaging procedure")
+IMAGING_PROCEDURE = ("363679005", "SCT", "Imaging procedure")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -70,4 +70,4 @@ class PictureFinding(Finding):
         Image.fromarray(np.rint(255 * overlay(self.placement.pixels, self.heat)).astype(np.uint8)).save(path)
 
     def region(self) -> Region | None:
-        return None if self.source.header is None else Region(self.source.header, _IMAGING_PROCEDURE)
+        return None if self.source.header is None else Region(self.source.header, IMAGING_PROCEDURE)

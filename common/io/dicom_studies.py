@@ -19,7 +19,7 @@ from tqdm import tqdm
 from common.errors import InputError
 from common.io.dicom_export import members_of, reuse_parsed
 from common.io.dicom_file import File, is_dicom, quiet_pydicom, read_some, sop_class, text_of
-from common.io.dicom_kinds import is_summary_page
+from common.io.dicom_kinds import is_own_result, is_summary_page
 from common.io.files import folders_under, short_hash
 from common.io.output_folder import is_exam_folder
 from common.io.volume_file import VOLUME_SUFFIXES
@@ -29,6 +29,7 @@ _KEYWORDS = """
     IssuerOfPatientID PatientName PatientBirthDate PatientSex StudyInstanceUID SeriesInstanceUID SeriesNumber
     SliceThickness ConvolutionKernel VolumeBasedCalculationTechnique ImagePositionPatient ImageOrientationPatient
     SamplesPerPixel NumberOfFrames RescaleIntercept SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
+    Manufacturer
 """
 _ARCHIVES = (".zip", ".7z", ".rar", ".iso", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".dcm.gz")
 _TAGS = [Tag(keyword) for keyword in _KEYWORDS.split()]
@@ -98,12 +99,13 @@ class Contents:
     damaged: dict[Path, list[str]]
 
 
-def sort_export(path: Path) -> Contents:
-    """Sort a folder at any depth, a zip archive or one file. No damaged file stops it."""
+def sort_export(*paths: Path) -> Contents:
+    """Sort folders at any depth, zip archives or files. No damaged file stops it."""
     studies: dict[tuple[str, ...], Study] = {}
     contents, parsed = Contents([], [], [], defaultdict(list)), dict[tuple[Any, ...], Any]()
+    files = (own for path in paths for own in _files(path, contents))
     with quiet_pydicom():
-        for file, archive in tqdm(_files(path, contents), desc="Sorting", unit="file", mininterval=1, disable=None):
+        for file, archive in tqdm(files, desc="Sorting", unit="file", mininterval=1, disable=None):
             try:
                 if is_dicom(file):
                     header = read_some(file, _TAGS)
@@ -147,7 +149,7 @@ def _files(path: Path, contents: Contents) -> Iterator[tuple[File, Path | None]]
 
 
 def _file_under(studies: dict[tuple[str, ...], Study], header: Dataset, file: File, archive: Path | None) -> None:
-    if sop_class(header) == MediaStorageDirectoryStorage:
+    if sop_class(header) == MediaStorageDirectoryStorage or is_own_result(header):
         return
     patient, issuer, uid, day, series_uid = (
         text_of(header, keyword)
@@ -159,7 +161,7 @@ def _file_under(studies: dict[tuple[str, ...], Study], header: Dataset, file: Fi
     if (key := (patient, issuer, uid or str(archive or file.parent), day)) not in studies:
         told = (text_of(header, keyword) for keyword in ("PatientBirthDate", "PatientSex"))
         person = tuple(short_hash(text) if text not in ("", "O") else "" for text in told)
-        studies[key] = Study(patient, issuer, uid, _date_of(day), person)
+        studies[key] = Study(patient, issuer, uid, date_of(day), person)
     own, is_picture = studies[key].series, is_summary_page(header)
     if (series := own.get((series_uid, is_picture, archive))) is None:
         series = own[series_uid, is_picture, archive] = ListedSeries(series_uid, _slim(header), is_picture, archive)
@@ -184,7 +186,7 @@ def _slim(header: Dataset) -> Dataset:
     return header
 
 
-def _date_of(text: str) -> date | None:
+def date_of(text: str) -> date | None:
     try:
         return date.fromisoformat(text.replace(".", ""))
     except ValueError:

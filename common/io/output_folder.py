@@ -32,11 +32,12 @@ class OutputFolder:
     """Remembers, in a hidden file, the hash of each result written through it.
 
     A file is ours while it has one of those hashes. So a user's own report.html is safe, and so is a
-    predictions.csv to which they have added notes.
+    predictions.csv to which they have added notes. Each further process of a team, by its `rank`, has such a file too.
     """
 
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, rank: int = 0) -> None:
         self.path = Path(str(path))
+        self._ledger = self.path / (f"{_LEDGER}.{rank}" if rank else _LEDGER)
         self._lock = FileLock(self.path / ".job.lock", thread_local=False)
 
     def __enter__(self) -> Self:
@@ -95,13 +96,13 @@ class OutputFolder:
 
     def _note(self, files: dict[str, Path]) -> None:
         lines = "".join("\n" + json.dumps([name, content_hash(path)]) for name, path in files.items())
-        with (self.path / _LEDGER).open("a", encoding="utf-8") as ledger:
+        with self._ledger.open("a", encoding="utf-8") as ledger:
             ledger.write(lines)
 
     def _written(self) -> set[tuple[str, ...]]:
         written = set()
-        if (self.path / _LEDGER).is_file():
-            for line in (self.path / _LEDGER).read_bytes().splitlines():
+        for ledger in self.path.glob(f"{_LEDGER}*"):
+            for line in ledger.read_bytes().splitlines():
                 with suppress(ValueError):  # a line that a kill left unfinished
                     written.add(tuple(json.loads(line)))
         return written

@@ -20,10 +20,16 @@ def check_sr_sources(cases: Sequence[Case]) -> None:
 
 
 def write_attachments(
-    folder: OutputFolder, stem: str, kinds: Collection[str], finding: Finding, task: Task, models: Sequence[ModelInfo]
+    folder: OutputFolder,
+    row: int,
+    key: str,
+    kinds: Collection[str],
+    finding: Finding,
+    task: Task,
+    models: Sequence[ModelInfo],
 ) -> tuple[dict[str, str], str]:
     """Write a finding's files of these kinds. Returns their paths within `folder`, and why any is missing."""
-    files = {}
+    files, stem = {}, f"row{row}_{key[:8]}"
     if "mask" in kinds and finding.has_mask:
         files["mask"] = f"mask/{stem}.nii.gz"
         with folder.writing(files["mask"]) as path:
@@ -33,10 +39,10 @@ def write_attachments(
         with folder.writing(files["heatmap"]) as path:
             finding.write_heatmap(path)
     if "dicom_sr" in kinds:
-        from common.outputs.dicom_sr import structured_report  # highdicom is an extra
+        from common.outputs.dicom.case_report import structured_report  # highdicom is an extra
 
         try:
-            report = structured_report(finding, task, models)
+            report = structured_report(finding, task, models, row)
         except InputError as error:
             return files, f"was scored, but has no DICOM report: {error}"
         files["dicom_sr"] = f"dicom_sr/{stem}.dcm"

@@ -11,6 +11,7 @@ from common.io.output_folder import OutputFolder
 from common.outputs.worklist import Layout, write_exam_page
 
 LAYOUT = Layout(
+    "breast",
     "breast_worklist.html.j2",
     "Mammography worklist",
     EXAM_COLUMNS,

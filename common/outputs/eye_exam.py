@@ -15,6 +15,7 @@ def eye_layout(task: Task) -> Layout:
         return -(exam.get("grade") or 0), -(exam.get("p_referable") or 0)
 
     return Layout(
+        "eye",
         "eye_worklist.html.j2",
         "Diabetic eye screening worklist",
         EXAM_COLUMNS,

@@ -27,6 +27,7 @@ def lung_layout(score_columns: Sequence[str]) -> Layout:
         return (-CATEGORIES.index("4A" if is_unmeasured else exam["lung_rads"]),)
 
     return Layout(
+        "lung",
         "lung_worklist.html.j2",
         "Lung screening worklist",
         EXAM_COLUMNS,
@@ -55,13 +56,12 @@ def write_exam(
         with folder.writing(files["labels"]) as path:
             write_labels(path, label_map(result), result.choice.scan.index_to_lps)
     cards = [_card(result, entry, row) for entry, row in zip(entries, findings, strict=True)] if result else []
-    marks = [(entry.found.point_lps_mm, entry.found.long_mm, entry.is_referred) for entry in entries]
     return files | write_exam_page(
         folder,
         "lung_exam.html.j2",
         exam,
         cards=cards,
-        overview=result and jpeg_uri(overview.coronal_overview(result.choice.chest, marks)),
+        overview=result and jpeg_uri(overview_of(result)),
         earlier=result and result.earlier,
         files={name: path.removeprefix(f"{own}/") for name, path in files.items()},
         captions={"overview": overview.CAPTION, "nodule": pictures.CAPTION},
@@ -85,16 +85,25 @@ def label_map(result: LungResult) -> np.ndarray:
     return labels
 
 
+def overview_of(result: LungResult) -> np.ndarray:
+    marks = [(entry.found.point_lps_mm, entry.found.long_mm, entry.is_referred) for entry in result.entries]
+    return overview.coronal_overview(result.choice.chest, marks)
+
+
+def picture_of(result: LungResult, entry: Entry, long_mm: float = 0) -> np.ndarray:
+    found, long_mm = entry.found, max(long_mm, entry.found.long_mm)
+    return found.nodule.picture(long_mm) if found.nodule else _place(result.choice.scan, found.point_lps_mm, long_mm)
+
+
 def _card(result: LungResult, entry: Entry, row: Mapping[str, Any]) -> dict[str, Any]:
     """Then and now are drawn at one scale."""
     found, compared = entry.found, entry.comparison
     before = compared.before and compared.before.measurements
     long_mm = max(found.long_mm, before.axes.long_mm if before else 0)
-    now = found.nodule.picture(long_mm) if found.nodule else _place(result.choice.scan, found.point_lps_mm, long_mm)
     then = compared.before.picture(long_mm) if compared.before else None
     if then is None and compared.place_lps_mm is not None and result.earlier_scan:
         then = _place(result.earlier_scan, compared.place_lps_mm, long_mm)
-    drawn = {"now": jpeg_uri(now), "then": None if then is None else jpeg_uri(then)}
+    drawn = {"now": jpeg_uri(picture_of(result, entry, long_mm)), "then": None if then is None else jpeg_uri(then)}
     return drawn | {"row": row, "words": row["_words"], "is_referred": entry.is_referred}
 
 

@@ -27,6 +27,7 @@ class Layout:
         content: what else the template needs.
     """
 
+    kind: str
     template: str
     title: str
     exam_columns: Sequence[str]
@@ -46,17 +47,18 @@ class Layout:
 
     @property
     def all_exam_columns(self) -> list[str]:
-        return [*_IDENTITY, "status", "message", "decision", *self.exam_columns, "study_uid", "source", *self.all_files]
+        last = ("study_uid", "source", *self.all_files, "dicom_sr")
+        return [*_IDENTITY, "status", "message", "decision", *self.exam_columns, *last]
 
 
-def _followed_up(exams: Sequence[Row]) -> dict[str, Row]:
+def followed_up(exams: Sequence[Row]) -> dict[str, Row]:
     """For each exam that has one, the later exam that was compared with it, and could be judged."""
     return {exam["earlier_exam"]: exam for exam in exams if exam.get("earlier_exam") and exam["status"] == "ok"}
 
 
 def by_urgency(layout: Layout, exams: Sequence[Row]) -> dict[str, list[Row]]:
     """The exams of each decision. One that a later exam follows up comes after the others."""
-    followed = _followed_up(exams)
+    followed = followed_up(exams)
     ordered = sorted(exams, key=lambda exam: (exam["exam"] in followed, layout.urgency(exam)))
     return {name: [exam for exam in ordered if exam["decision"] == name] for name in DECISIONS}
 
@@ -78,7 +80,7 @@ def write_worklist(
     for name, (columns, rows) in tables.items():
         with folder.writing(name) as path:
             write_table(path, columns, rows)
-    listed = {"groups": by_urgency(layout, exams), "later": _followed_up(exams)}
+    listed = {"groups": by_urgency(layout, exams), "later": followed_up(exams)}
     page = render(layout.template, title=layout.title, notes=notes, models=models, **listed, **layout.content)
     with folder.writing("report.html") as path:
         path.write_text(page, "utf-8")

@@ -12,10 +12,10 @@ from common.exams.drawing import jpeg_uri
 from common.exams.sides import Viewed
 from common.io.output_folder import OutputFolder
 from common.outputs.breast_exam import LAYOUT, write_exam
+from common.scoring.exam_record import Past, Rows
 from common.scoring.marking import watching
 from common.scoring.picture_exam import PictureReader
 from common.scoring.prepared import Prepared
-from common.scoring.worklist import Past
 from common.transforms.breast.checks import PROJECTION_MODALITIES
 
 
@@ -32,7 +32,7 @@ class BreastReader(PictureReader):
                 "`read` needs weights that give p_malignant and call on the judge, as the shipped ones do."
             )
 
-    def read(self, visit: Visit, past: Past = ()) -> BreastResult:
+    def read(self, visit: Visit, past: Past = (), replaced: Rows = ()) -> BreastResult:
         return BreastResult(self.model.info.threshold, self.shots(visit))
 
     def write(

@@ -12,9 +12,9 @@ from common.exams.eye.result import EyeResult
 from common.exams.sides import Viewed
 from common.io.output_folder import OutputFolder
 from common.outputs.eye_exam import eye_layout, write_exam
+from common.scoring.exam_record import Past, Rows
 from common.scoring.picture_exam import PictureReader
 from common.scoring.prepared import Prepared
-from common.scoring.worklist import Past
 from common.transforms.eye.outlining import PHOTOGRAPHIC_MODALITIES
 
 
@@ -29,7 +29,7 @@ class EyeReader(PictureReader):
             raise InputError("`read` needs weights that give grades and call on the judge, as the shipped ones do.")
         self.layout = eye_layout(self.task)
 
-    def read(self, visit: Visit, past: Past = ()) -> EyeResult:
+    def read(self, visit: Visit, past: Past = (), replaced: Rows = ()) -> EyeResult:
         return EyeResult(self.task, self.model.info.threshold, self.shots(visit))
 
     def write(

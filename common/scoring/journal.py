@@ -1,22 +1,35 @@
 """Finished cases, appended to a file as they come, so that a killed job loses none and memory stays flat."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 
 class Journal:
-    def __init__(self, path: Path) -> None:
+    """Each further process of a team appends to a file of its own, since a network's disk may mix appended lines."""
+
+    def __init__(self, path: Path, rank: int = 0) -> None:
         self.path = path
+        self._own = path.with_name(f"{path.name}.{rank}") if rank else path
 
     def start(self, keep: bool) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
+        self.merge()
         with self.path.open("a" if keep else "w", encoding="utf-8") as file:
             file.write("\n")  # ends a line that a kill left unfinished
 
+    def merge(self) -> None:
+        """Take in the other processes' files, while none of them writes."""
+        for part in self.path.parent.glob(f"{self.path.name}.*"):
+            with self.path.open("ab") as file, part.open("rb") as lines:
+                file.write(b"\n")
+                shutil.copyfileobj(lines, file)
+            part.unlink()
+
     def append(self, entry: dict[str, Any]) -> None:
-        with self.path.open("a", encoding="utf-8") as file:
+        with self._own.open("a", encoding="utf-8") as file:
             file.write(json.dumps(entry) + "\n")
 
     def __iter__(self) -> Iterator[dict[str, Any]]:

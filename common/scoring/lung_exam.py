@@ -21,15 +21,16 @@ from common.exams.lung.reading import LARGEST_MM
 from common.exams.lung.registration import register
 from common.exams.lung.result import Entry, LungResult, graded
 from common.exams.lung.series import Choice, choose_series
+from common.exams.lung.tracking import tracked
 from common.io.output_folder import OutputFolder
 from common.io.volume import Volume
 from common.outputs.lung_exam import lung_layout, write_exam
 from common.outputs.predictions import joint_threshold, result_cells, result_columns
 from common.scoring.cases import full_precision
 from common.scoring.detector import Detector
+from common.scoring.exam_record import Past, Rows
 from common.scoring.model import Model
 from common.scoring.prepared import prepare
-from common.scoring.worklist import Past
 from common.transforms.chest.quality import image_limits
 
 
@@ -53,10 +54,10 @@ class LungReader:
         )
         self._last: tuple[Visit, Choice] | None = None
 
-    def visits(self, source: Path) -> list[Visit]:
-        return visits_from(source)
+    def visits(self, *sources: Path) -> list[Visit]:
+        return visits_from(*sources)
 
-    def read(self, visit: Visit, past: Past = ()) -> LungResult:
+    def read(self, visit: Visit, past: Past = (), replaced: Rows = ()) -> LungResult:
         """Raises InputError, or UngradableError, if no series of the exam can be searched."""
         held, self._last = self._last, None
         with plain_errors(), full_precision():
@@ -81,7 +82,8 @@ class LungReader:
                         else f"it failed unexpectedly ({error!r:.200})"
                     )
                     result.remarks.append(f"The comparison with the exam of {before[0].date} failed: {why}.")
-        result.entries = graded([self._entry(*own) for own in compared])
+        known = before[1]["findings"] if before else ()
+        result.entries = tracked(graded([self._entry(*own) for own in compared]), visit, known, replaced)
         result.remarks += [visit.remark] * bool(visit.remark)
         self._last = visit, choice
         return result

@@ -14,9 +14,9 @@ from common.errors import InputError, OtherKindError, UngradableError, find_inpu
 from common.exams import PictureFinding
 from common.exams.sides import Shot, Viewed
 from common.scoring.cases import full_precision
+from common.scoring.exam_record import reason_for
 from common.scoring.model import Model
 from common.scoring.prepared import Prepared
-from common.scoring.worklist import reason_for
 
 _SAME = 0.95
 Met = list[tuple[Viewed, np.ndarray]]  # each picture that has scored below the threshold so far, with its pattern
@@ -40,8 +40,8 @@ class PictureReader:
     def __post_init__(self) -> None:
         self.task, self.infos = self.model.task, [self.model.info]
 
-    def visits(self, source: Path) -> list[Visit]:
-        return picture_visits_from(source, self.MODALITIES)
+    def visits(self, *sources: Path) -> list[Visit]:
+        return picture_visits_from(self.MODALITIES, *sources)
 
     def shots(self, visit: Visit) -> list[Shot]:
         if not visit.pictures:

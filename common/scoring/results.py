@@ -4,6 +4,7 @@ import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,7 @@ from common.outputs.outcomes import Outcomes
 from common.outputs.result_files import RESULT_FILES, write_tables
 from common.scoring.journal import Journal
 from common.scoring.leaks import SEEN, LeakCheck
+from common.scoring.team import ALONE, Team
 from common.transforms.judging.judge import Judge
 
 logger = logging.getLogger(__name__)
@@ -37,6 +39,7 @@ class Results(Outcomes):
         notes: sentences for the top of the report.
         explain, dicom_sr: write a heatmap, or a DICOM structured report, for each case.
         insist: score a point that lies in no nodule where it is.
+        team: the processes that share the job. Each makes these same calls.
     """
 
     output_dir: str | Path
@@ -47,6 +50,7 @@ class Results(Outcomes):
     explain: bool = False
     dicom_sr: bool = False
     insist: bool = False
+    team: Team = ALONE
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -59,9 +63,9 @@ class Results(Outcomes):
         self.marks = self.task.modality == "breast" and (self.explain or has_boxes)
         self.describing = ("marks",) if self.marks else self.describing
         self.attachments = ["mask"] * outlines + ["heatmap"] * self.explain + ["dicom_sr"] * self.dicom_sr
-        self.output = OutputFolder(self.output_dir)
+        self.output = OutputFolder(self.output_dir, self.team.rank)
         self.folder = self.output.path
-        self._journal = Journal(self.folder / ".progress.jsonl")
+        self._journal = Journal(self.folder / ".progress.jsonl", self.team.rank)
         self._leaks = LeakCheck(self.manifest, self.models if self.evaluate else [], self.allow_seen)
         self.judges: Sequence[Judge] = ()
         self._keys: dict[int, str] = {}
@@ -90,7 +94,13 @@ class Results(Outcomes):
         self.output.check([*RESULT_FILES, *attachments_in(self.output, self.attachments)])
 
     def begin(self) -> list[int]:
-        """Take the folder, and return the cases that are still to score, a scan at a time."""
+        """Take the folder, and return this process's share of the cases that are still to score, a scan at a time."""
+        if self.team.size > 1:
+            self.team.agree(short_hash([own.image for own in self.cases], [own.hashes for own in self.models]))
+        scans = groupby(self.team.lead(self._pending), lambda index: self.cases[index].image)
+        return [index for own in self.team.share(list(indices) for _, indices in scans) for index in own]
+
+    def _pending(self) -> list[int]:
         self.output.claim()
         self._check_folder()
         self._journal.start(keep=self.resume)
@@ -132,8 +142,8 @@ class Results(Outcomes):
         assert finding.probabilities is not None
         pixels = finding.hashes()
         self._leaks.check_pixels(index, pixels)
-        stem = f"row{self.cases[index].line}_{self._key(index)[:8]}"
-        files, problem = write_attachments(self.output, stem, self.attachments, finding, self.task, self.models)
+        row, key = self.cases[index].line, self._key(index)
+        files, problem = write_attachments(self.output, row, key, self.attachments, finding, self.task, self.models)
         entry: dict[str, Any] = {
             "key": self._key(index),
             "probabilities": finding.probabilities.tolist(),
@@ -147,7 +157,15 @@ class Results(Outcomes):
 
     def close(self) -> None:
         """Write the tables and the report, and give the folder up."""
+        outcomes: Any = self.probabilities, self.messages, self.ungradable, self.reasons, self.described, self.files
+        for theirs in self.team.gather(outcomes):
+            for own, more in zip(outcomes, theirs, strict=True):
+                own.update(more)
+        self.team.lead(self._write)
+
+    def _write(self) -> None:
         with self.output:
+            self._journal.merge()
             self.output.check(RESULT_FILES)
             notes, seen = list(self.notes), self._leaks.rows
             if seen and self.allow_seen:

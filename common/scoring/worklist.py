@@ -1,54 +1,26 @@
 """A job that reads every exam of an export into a folder. It can be killed, and no exam stops the others."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, Self
 
 from tqdm import tqdm
 
-from common import __version__
 from common.data.visits import Visit
-from common.errors import InputError, UngradableError, find_input_error
+from common.errors import InputError
 from common.io.files import short_hash
 from common.io.output_folder import EXAM_PATTERN, JOB_RESULTS, READ_JOURNAL, OutputFolder
 from common.io.table import read_table
 from common.outputs.worklist import WORKLIST_FILES, Layout, by_urgency, write_worklist
+from common.scoring.exam_record import CRASHED, MOST_TRIES, Past, Record, Recorder
 from common.scoring.journal import Journal
-from common.weights.record import ModelInfo
+from common.scoring.team import ALONE, Team
 
-Past = Sequence[tuple[Visit, dict[str, Any]]]  # a patient's exams so far, each with what the journal holds of it
-_MOST_TRIES = 3
-_CRASHED = f"The program was stopped {_MOST_TRIES} times while reading this exam, perhaps for lack of memory."
-
-
-class ExamReader(Protocol):
-    """What is particular to one kind of exam.
-
-    Attributes:
-        UNREAD: the cells of an exam that could not be read.
-    """
-
-    UNREAD: ClassVar[Mapping[str, Any]]
-    infos: list[ModelInfo]
-    layout: Layout
-
-    def visits(self, source: Path) -> list[Visit]: ...
-
-    def read(self, visit: Visit, past: Past) -> Any:
-        """Return a result whose `rows()` are the exam's cells and each finding's, or raise an InputError."""
-
-    def write(
-        self,
-        output: OutputFolder,
-        exam: Mapping[str, Any],
-        findings: Sequence[Mapping[str, Any]],
-        result: Any,
-        notes: Sequence[str],
-    ) -> dict[str, str]:
-        """Write the exam's files, and return their paths by column. `result` is None if it could not be read."""
+_DICOM_FILES = ("report*.dcm", "summary*.dcm", "outlines*.dcm")
 
 
 @dataclass
@@ -57,6 +29,8 @@ class Worklist:
 
     Attributes:
         exams, findings, marks: the rows of exams.csv, findings.csv and, for breasts, marks.csv.
+        dicom: the paths of each exam's DICOM results, by its name.
+        unfiled: for each exam that was to have such results, why it has none or they were not stored.
     """
 
     folder: Path
@@ -64,6 +38,22 @@ class Worklist:
     exams: list[dict[str, Any]] = field(default_factory=list)
     findings: list[dict[str, Any]] = field(default_factory=list)
     marks: list[dict[str, Any]] = field(default_factory=list)
+    dicom: dict[str, list[Path]] = field(default_factory=dict)
+    unfiled: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, folder: Path, layout: Layout, records: Iterable[Record]) -> Self:
+        worklist = cls(folder, layout)
+        for record in records:
+            worklist.exams.append(_public(record["exam"]))
+            worklist.findings += map(_public, record["findings"])
+            identity = {name: record["exam"][name] for name in ("exam", "patient_id", "study_date")}
+            worklist.marks += [identity | mark for mark in record["exam"].get("_marks", ())]
+            if "dicom" in record:
+                worklist.dicom[record["name"]] = [folder / name for name in record["dicom"]]
+            elif "unfiled" in record:
+                worklist.unfiled[record["name"]] = record["unfiled"]
+        return worklist
 
     @property
     def failed(self) -> list[dict[str, Any]]:
@@ -73,118 +63,90 @@ class Worklist:
     def by_urgency(self) -> dict[str, list[dict[str, Any]]]:
         return by_urgency(self.layout, self.exams)
 
-
-def reason_for(error: Exception) -> str:
-    """Say why some files could not be read."""
-    if known := find_input_error(error):
-        return str(known)
-    if isinstance(error, OSError) and error.errno and error.filename:
-        return f"{error.filename}: cannot be read ({error.strerror})."
-    return f"Reading it failed unexpectedly ({type(error).__name__}: {str(error)[:200]}). Check its files."
+    def write(self, recorder: Recorder) -> None:
+        recorder.output.check(self.layout.worklist_files)
+        rows = self.exams, self.findings, self.marks
+        write_worklist(recorder.output, self.layout, *rows, recorder.reader.infos, recorder.notes)
 
 
 @dataclass
 class ReadJob:
-    """Reads exams in the order given, in which a patient's earlier exam comes first.
+    """Reads exams in the order given, in which a patient's earlier exam comes first. One process reads a patient's.
 
     Attributes:
         resume: keep the exams that an earlier job read here with the same weights and unchanged files.
-        notes: sentences for the top of each page.
     """
 
-    reader: ExamReader
-    output: OutputFolder
+    recorder: Recorder
     resume: bool = True
-    notes: Sequence[str] = ()
+    team: Team = ALONE
 
-    def run(self, source: Path) -> Worklist:
-        self._check_folder()
-        layout, visits = self.reader.layout, self.reader.visits(source)
-        worklist = Worklist(self.output.path, layout)
-        with self.output.claim():
-            self._journal = Journal(self.output.path / READ_JOURNAL)
-            self._journal.start(keep=self.resume)
-            self._finished, self._tries = self._progress()
-            past: list[tuple[Visit, dict[str, Any]]] = []
-            for visit in tqdm(visits, desc="Reading", unit="exam", mininterval=1, disable=None):
-                if not visit.patient or (past and past[0][0].patient != visit.patient):
-                    past = []
-                past.append((visit, record := self._record(visit, past)))
-                worklist.exams.append(_public(record["exam"]))
-                worklist.findings += map(_public, record["findings"])
-                identity = {name: record["exam"][name] for name in ("exam", "patient_id", "study_date")}
-                worklist.marks += [identity | mark for mark in record["exam"].get("_marks", ())]
-            self.output.check(layout.worklist_files)
-            write_worklist(
-                self.output, layout, worklist.exams, worklist.findings, worklist.marks, self.reader.infos, self.notes
-            )
-            self._remove_others({exam.get(name) for exam in worklist.exams for name in layout.all_files})
-        return worklist
+    def __post_init__(self) -> None:
+        self.output: OutputFolder = self.recorder.output
+        self.layout = self.recorder.reader.layout
+        self._journal = Journal(self.output.path / READ_JOURNAL, self.team.rank)
 
-    def _check_folder(self) -> None:
+    def check_folder(self) -> None:
         self.output.refuse_others(name for name in JOB_RESULTS if name not in WORKLIST_FILES)
-        self.output.check([*self.reader.layout.worklist_files, *self._exam_files()])
+        self.output.check([*self.layout.worklist_files, *self._exam_files()])
         table = self.output.path / "exams.csv"
-        if table.is_file() and self.reader.layout.exam_columns[0] not in read_table(table, "exam").columns:
+        if table.is_file() and self.layout.exam_columns[0] not in read_table(table, "exam").columns:
             raise InputError(f"{self.output.path}: holds the worklist of another kind of exam. Choose another folder.")
 
+    def run(self, visits: Sequence[Visit]) -> Worklist:
+        if self.recorder.dicom and not any(visit.series or visit.problem for visit in visits):
+            raise InputError("--dicom-sr needs DICOM input, and no exam here is DICOM. Leave that option out.")
+        self.team.agree(short_hash([own.name for own in visits], [own.hashes for own in self.recorder.reader.infos]))
+        with self.output:
+            self._last, self._tries = self.team.lead(self._begin)
+            patients = self.team.share(list(own) for _, own in groupby(visits, lambda own: own.patient or object()))
+            read = tqdm(self._read(patients), "Reading", sum(map(len, patients)), unit="exam", disable=None)
+            named = {record["name"]: record for own in self.team.gather(list(read)) for record in own}
+            records = [named[visit.name] for visit in visits]
+            worklist = Worklist.of(self.output.path, self.layout, records)
+            self.team.lead(lambda: self._end(worklist, records))
+        return worklist
+
     def _exam_files(self) -> list[str]:
-        names, folder = self.reader.layout.all_files.values(), self.output.path
+        names, folder = [*self.layout.all_files.values(), *_DICOM_FILES], self.output.path
         return [path.relative_to(folder).as_posix() for name in names for path in folder.glob(f"{EXAM_PATTERN}/{name}")]
 
-    def _progress(self) -> tuple[dict[str, dict[str, Any]], Counter[str]]:
-        """What each exam's files were last written for, and how often each was begun since it last ended."""
-        last, tries = {}, Counter[str]()
-        for entry in self._journal:
-            last[entry["name"]] = entry
-            tries[entry["key"]] = 0 if "exam" in entry else tries[entry["key"]] + 1
-        return {own["key"]: own for own in last.values() if "exam" in own and own["exam"]["status"] != "error"}, tries
+    def _begin(self) -> tuple[dict[str, Record], Counter[str]]:
+        """Each exam's last record, and how often each reading was begun since it last ended.
 
-    def _record(self, visit: Visit, past: Past) -> dict[str, Any]:
-        weights = [info.hashes for info in self.reader.infos]
-        before = [(record["key"], record["exam"]["status"]) for _, record in past]
-        key = short_hash(
-            __version__, weights, visit.name, visit.stamp(), visit.problem, visit.remark, before, self.notes
-        )
-        if record := self._finished.get(key):
-            files = (record["exam"].get(name) for name in self.reader.layout.all_files)
-            if all((self.output.path / name).is_file() for name in files if name):
-                return record
+        A record is not whole once its files may have been written over, or if the job is not to resume.
+        """
+        self.output.claim()
+        self._journal.start(keep=True)
+        last, tries = dict[str, Record](), Counter[str]()
+        for entry in self._journal:
+            is_whole = "exam" in entry and self.resume
+            last[entry["name"]] = (entry if "exam" in entry else last.get(entry["name"], {})) | {"is_whole": is_whole}
+            tries[entry["key"]] = 0 if "exam" in entry or not self.resume else tries[entry["key"]] + 1
+        return last, tries
+
+    def _read(self, patients: Iterable[Sequence[Visit]]) -> Iterator[Record]:
+        for visits in patients:
+            past: list[tuple[Visit, Record]] = []
+            for visit in visits:
+                yield (record := self._record(visit, past))
+                past.append((visit, record))
+
+    def _record(self, visit: Visit, past: Past) -> Record:
+        key, last = self.recorder.key(visit, past), self._last.pop(visit.name, {})
+        is_sound = last.get("is_whole") and last["key"] == key and last["exam"]["status"] != "error"
+        if is_sound and all((self.output.path / name).is_file() for name in self.recorder.files_of(last)):
+            return last
         self._journal.append({"key": key, "name": visit.name})
-        problem = visit.problem or _CRASHED * (self._tries[key] >= _MOST_TRIES)
-        self._journal.append(record := {"key": key, "name": visit.name, **self._read(visit, past, problem)})
+        record = self.recorder.record(visit, past, last, CRASHED * (self._tries[key] >= MOST_TRIES))
+        self._journal.append(record)
         return record
 
-    def _read(self, visit: Visit, past: Past, problem: str) -> dict[str, Any]:
-        identity = {"exam": visit.name, "patient_id": visit.patient_id, "study_date": str(visit.date or "")}
-        known = identity | {"study_uid": visit.study_uid, "source": str(visit.source)}
-        try:
-            if problem:
-                raise InputError(problem)
-            result = self.reader.read(visit, past)
-            exam, findings = result.rows()
-            exam, findings = known | exam, [identity | row for row in findings]
-            exam |= self.reader.write(self.output, exam, findings, result, self.notes)
-            return {"exam": exam, "findings": findings}
-        except Exception as error:
-            if self._is_the_outputs(error):
-                raise
-            status = "ungradable" if isinstance(error, UngradableError) and not visit.remark else "error"
-            message = f"{reason_for(error)} {visit.remark}".strip()
-        exam = known | {"status": status, "message": message, "decision": "ungradable", **self.reader.UNREAD}
-        return {"exam": exam | self.reader.write(self.output, exam, (), None, self.notes), "findings": []}
-
-    def _is_the_outputs(self, error: Exception) -> bool:
-        """A fault of the output folder, such as a full disk, is no exam's."""
-        if not isinstance(error, OSError) or error.errno is None:
-            return False
-        return not error.filename or Path(error.filename).absolute().is_relative_to(
-            self.output.path.absolute() / "exams"
-        )
-
-    def _remove_others(self, current: set[Any]) -> None:
-        """Delete an earlier job's pages of exams that this one does not have. Edited ones are the user's."""
-        others = set(self._exam_files()) - current
+    def _end(self, worklist: Worklist, records: Sequence[Record]) -> None:
+        """Write the tables. Delete an earlier job's files of exams that this one lacks; edited ones are the user's."""
+        self._journal.merge()
+        worklist.write(self.recorder)
+        others = set(self._exam_files()) - {name for record in records for name in self.recorder.files_of(record)}
         for name in others.difference(self.output.not_ours(others)):
             (path := self.output.path / name).unlink()
             with suppress(OSError):

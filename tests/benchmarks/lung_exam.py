@@ -12,7 +12,7 @@ from common.data.visits import visits_from
 from common.demo.chest import Ball, whole_chest
 from common.demo.phantom import Phantom
 from common.io.output_folder import OutputFolder
-from common.scoring.lung_exam import LungReader
+from common.scoring.exam_record import Recorder
 from common.scoring.worklist import ReadJob
 from tests.benchmarks.ct_input import write_like_a_scanner
 from tests.benchmarks.measuring import fastest, in_new_process, memory_mb, table
@@ -28,11 +28,11 @@ def write_exam(folder, count):
 
 
 def ours(folder):
-    reader = LungReader(api.load_detector(device="cpu"), [api.load(name, device="cpu") for name in api.NODULE_BUNDLES])
+    reader = api.load_reader("lung")
     outputs = (OutputFolder(folder.parent / f"{folder.name}_{number}") for number in itertools.count())
 
     def read():
-        worklist = ReadJob(reader, next(outputs)).run(visits_from(folder))
+        worklist = ReadJob(Recorder(reader, next(outputs))).run(visits_from(folder))
         assert len(worklist.findings) >= len(BALLS), worklist.exams
 
     return read

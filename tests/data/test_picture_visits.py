@@ -22,7 +22,7 @@ def photograph(path, patient, side, day="20240101", modality="OP", **tags):
 def sides(source):
     return [
         (visit.patient_id, str(visit.date or ""), "".join(sorted(p.side_and_view()[0] or "?" for p in visit.pictures)))
-        for visit in picture_visits_from(source, ("OP",))
+        for visit in picture_visits_from(("OP",), source)
     ]
 
 
@@ -61,18 +61,18 @@ def test_rows_that_may_mix_people_up_are_not_taken_on_trust(tmp_path):
     saved_picture(tmp_path / "d.png", PIXELS)
     rows = [("a", "1"), ("b", "1"), ("d.png", "2"), ("d.png", "")]
     mixed, ditto, _ = picture_visits_from(
-        write_csv(tmp_path / "list.csv", [{"image": i, "patient_id": p} for i, p in rows]), ("OP",)
+        ("OP",), write_csv(tmp_path / "list.csv", [{"image": i, "patient_id": p} for i, p in rows])
     )
     assert "birth date or sex" in mixed.remark and "Row 5 has no patient_id" in ditto.pictures[1].problem
     with pytest.raises(InputError, match="Laterality differ"):
-        picture_visits_from(both, ("OP",))[0].pictures[0].side_and_view()
+        picture_visits_from(("OP",), both)[0].pictures[0].side_and_view()
 
 
 def test_a_bad_row_stays_with_its_patient(tmp_path):
     photograph(tmp_path / "a.dcm", "a", "L")
     rows = [("a.dcm", ""), ("lost.dcm", "R"), ("a.dcm", "both")]
     manifest = write_csv(tmp_path / "list.csv", [{"image": i, "patient_id": "a", "laterality": s} for i, s in rows])
-    (visit,) = picture_visits_from(manifest, ("OP",))
+    (visit,) = picture_visits_from(("OP",), manifest)
     fine, lost, both = (picture.problem for picture in visit.pictures)
     assert not fine and "Row 3" in lost and "does not exist" in lost and "'both' is not a side" in both
 
@@ -81,16 +81,16 @@ def test_a_damaged_file_is_told_to_the_patient_whose_folder_it_is_in(tmp_path):
     for side in "LR":
         photograph(tmp_path / "a" / side, "a", side)
     (tmp_path / "a/third.dcm").touch()
-    (visit,) = picture_visits_from(tmp_path, ("OP",))
+    (visit,) = picture_visits_from(("OP",), tmp_path)
     assert "third.dcm: is empty" in visit.remark
 
 
 def test_dicom_names_the_field(tmp_path):
     position = item(CodeValue="111900", CodingSchemeDesignator="DCM", CodeMeaning="Macula centered")
     photograph(tmp_path / "a", "a", "", Laterality="R", RelativeImagePositionCodeSequence=position)
-    assert picture_visits_from(tmp_path, ("OP",))[0].pictures[0].side_and_view() == ("R", "macula centered")
+    assert picture_visits_from(("OP",), tmp_path)[0].pictures[0].side_and_view() == ("R", "macula centered")
 
 
 def test_an_empty_folder_is_refused(tmp_path):
     with pytest.raises(InputError, match="no JPEG, PNG or TIFF"):
-        picture_visits_from(tmp_path, ("OP",))
+        picture_visits_from(("OP",), tmp_path)

@@ -19,8 +19,8 @@ from common.io.volume import Volume
 from common.io.volume_output import placed_on, voxels_of, write_labels
 from common.transforms.lung.grids import offset_to_lps, resample
 
-_CT_PROCEDURE = ("25045-6", "LN", "CT unspecified body region")
-_NODULE = ("27925004", "SCT", "Nodule")
+CT_PROCEDURE = ("25045-6", "LN", "CT unspecified body region")
+NODULE = ("27925004", "SCT", "Nodule")
 _NO_NODULE = ("NO_NODULE", "99SCREENING", "Point at which no nodule was found")
 _CENTRE = ("centreX", "centreY", "centreZ")
 
@@ -138,5 +138,5 @@ class Nodule(Finding):
             return None
         header, frame = self.source.dicom_slice(self.source.slice_index(self.point_lps_mm, 2))
         pixel = self.source.to_index(self.point_lps_mm)[:2]
-        kind = _NODULE if self.measurements or self.p_nodule is None else _NO_NODULE
-        return Region(header, _CT_PROCEDURE, frame, kind, self.point_lps_mm, pixel)
+        kind = NODULE if self.measurements or self.p_nodule is None else _NO_NODULE
+        return Region(header, CT_PROCEDURE, frame, kind, self.point_lps_mm, pixel)

@@ -30,7 +30,7 @@ FINDING_COLUMNS = (
 
 @dataclass(frozen=True)
 class Entry:
-    """One finding with all that is said of it. `scores` are the classifiers' cells."""
+    """One finding with all that is said of it. `scores` are the classifiers' cells; `tracking` is a UID and a name."""
 
     found: Found
     comparison: Comparison
@@ -38,6 +38,7 @@ class Entry:
     is_suspicious: bool = False
     category: str = "0"
     reason: str = "not measured"
+    tracking: Sequence[str] = ()
 
     @property
     def is_referred(self) -> bool:
@@ -114,7 +115,7 @@ class LungResult:
             entry.cells(scan) | source | {"nodule": n} for n, entry in enumerate(self.entries, 1)
         ]
         for entry, row in zip(self.entries, findings, strict=True):
-            row["_words"] = entry.describe(row)
+            row |= {"_words": entry.describe(row), "_tracking": list(entry.tracking)}
         category = exam_category([entry.category for entry in self.entries], not self.limits)
         decision = decide(category, any(entry.found.is_unmeasured_mass for entry in self.entries))
         unmeasured = [f"Finding {row['nodule']} could not be measured." for row in findings if row["status"] != "ok"]

@@ -1,6 +1,8 @@
 """The patient and study of a source image, made fit to copy into a new DICOM object."""
 
-from contextlib import suppress
+import io
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 
 from pydicom import config
 from pydicom.dataelem import DataElement
@@ -8,7 +10,10 @@ from pydicom.dataset import Dataset
 from pydicom.valuerep import DA, TM
 
 from common.errors import InputError
+from common.io.dicom_file import quiet_pydicom
 
+UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
+_GEOMETRY_GROUPS = (0x0018, 0x0028, 0x5200)
 _IDENTIFYING_GROUPS = (0x0008, 0x0010, 0x0012, 0x0020, 0x0032, 0x0038, 0x0040)
 _MAY_BE_EMPTY = (
     "PatientID",
@@ -23,13 +28,30 @@ _MAY_BE_EMPTY = (
 )
 
 
-def identity_of(header: Dataset) -> Dataset:
+@contextmanager
+def sound_headers() -> Iterator[None]:
+    """For a block that builds objects from images' headers. One that breaks a rule of DICOM is an InputError."""
+    with quiet_pydicom():
+        try:
+            yield
+        except InputError:
+            raise
+        except (ValueError, TypeError, AttributeError, KeyError) as error:
+            raise InputError(f"its header breaks a rule of DICOM ({type(error).__name__}).") from error
+
+
+def encoded(dataset: Dataset) -> bytes:
+    dataset.save_as(file := io.BytesIO())
+    return file.getvalue()
+
+
+def identity_of(header: Dataset, geometry: bool = False) -> Dataset:
     """Copy a header's identity, with its text decoded. Invalid dates, times and sexes become empty.
 
     The attributes that anonymisers remove are put back, empty.
     """
-    identity = _decoded(header)
-    for keyword in ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID"):
+    identity = _decoded(header, _IDENTIFYING_GROUPS + _GEOMETRY_GROUPS * geometry)
+    for keyword in UIDS:
         if not identity.get(keyword):
             raise InputError(f"it has no {keyword} for a report to refer to.")
     sex = str(identity.get("PatientSex")).strip().upper()
@@ -40,19 +62,19 @@ def identity_of(header: Dataset) -> Dataset:
     return identity
 
 
-def _decoded(source: Dataset) -> Dataset:
+def _decoded(source: Dataset, groups: Collection[int]) -> Dataset:
     copy = Dataset()
     for tag in list(source.keys()):
-        if tag.group in _IDENTIFYING_GROUPS and tag != 0x00080005:  # SpecificCharacterSet
+        if tag.group in groups and tag != 0x00080005:  # SpecificCharacterSet
             with suppress(ValueError, TypeError, OverflowError):
-                copy.add(_element(source[tag]))
+                copy.add(_element(source[tag], groups))
     return copy
 
 
-def _element(element: DataElement) -> DataElement:
+def _element(element: DataElement, groups: Collection[int]) -> DataElement:
     value = element.value
     if element.VR == "SQ":
-        value = [_decoded(item) for item in value]
+        value = [_decoded(item, groups) for item in value]
     elif element.VR == "PN" and value:  # a PersonName keeps the bytes that it was read from
         value = [str(name) for name in value] if element.VM > 1 else str(value)
     elif element.VR == "DA" and value:

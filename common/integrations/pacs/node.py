@@ -1,0 +1,138 @@
+"""The node's life: it listens, answers each study that has gone quiet, sends, and deletes old images."""
+
+import logging
+import multiprocessing
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import wait
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
+from typing import Any
+
+from common.errors import InputError
+from common.integrations.pacs import worker
+from common.integrations.pacs.receiver import Receiver
+from common.integrations.pacs.routing import KINDS
+from common.integrations.pacs.sender import Sender
+from common.integrations.pacs.settings import Settings
+from common.integrations.pacs.spool import FOLDER, Spool, Study
+from common.io.output_folder import JOB_RESULTS, OutputFolder
+
+logger = logging.getLogger(__name__)
+_TICK_S, _DAY_S = 0.2, 86_400
+_ABANDONED_S = 300  # after this, a file that is still not whole belongs to a broken association
+
+
+class Node:
+    """It changes the process's logging and temporary folder, so it is for a process of its own."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.stopping = threading.Event()
+        self._changed: set[str] = set(KINDS)  # whose worklists are out of date; "" stands for the one over all
+        self._next_listing, self._complaints = 0.0, list[str]()
+
+    def run(self) -> None:
+        """Serve until `stopping` is set. Whatever is under way then is done again at the next start."""
+        settings, peer = self.settings, self.settings.destination()
+        worker.silence_libraries()
+        output = OutputFolder(settings.output)
+        output.check(())
+        if not (output.path / FOLDER).exists():
+            output.refuse_others([*JOB_RESULTS, "report.html"])
+        with output.claim():
+            self._spool, self._worker = Spool(settings.output), worker.new_worker()
+            self._spool.recover()
+            sender = peer and Sender(settings, peer, self._spool)
+            server = Receiver(settings, self._spool).start()
+            try:
+                self._started = time.time()
+                self._list()
+                logger.info("%s is listening on port %d of %s.", settings.title, *server.server_address[1::-1])
+                threading.Thread(target=self._attend, args=[sender], daemon=True).start()
+                while not self.stopping.is_set():
+                    self._step()
+            except InterruptedError:
+                pass
+            finally:
+                self.stopping.set()
+                server.ae.shutdown()
+                for process in multiprocessing.active_children():
+                    process.kill()
+
+    def _step(self) -> None:
+        """Senders whom a restart cut off get the whole quiet time to come back."""
+        quiet_since = time.time() - self.settings.quiet_s
+        try:
+            if study := self._spool.next_due(quiet_since) if self._started <= quiet_since else None:
+                self._answer(study)
+            if self._changed and time.monotonic() >= self._next_listing:
+                self._list()
+        except InterruptedError:
+            raise
+        except (OSError, sqlite3.Error, BrokenProcessPool) as error:
+            logger.warning("Results cannot be written (%s). It will be tried again.", _why(error))
+            self._changed.update(KINDS)
+            study, _ = None, self.stopping.wait(10)
+        if not study:
+            self.stopping.wait(_TICK_S)
+
+    def _answer(self, study: Study) -> None:
+        try:
+            if line := self._in_worker(worker.answer, study):
+                logger.info(line)
+        except (OSError, sqlite3.Error):
+            raise
+        except Exception as error:
+            logger.warning("Exam E%s could not be answered (%s). It will be tried again.", study.key[:10], _why(error))
+            self._spool.ask(
+                "UPDATE studies SET crashes = crashes + 1, arrived = ? WHERE key = ?", time.time(), study.key
+            )
+        self._changed.update([study.kind] if not study.exam else KINDS)
+
+    def _list(self) -> None:
+        """Long worklists are written less often, so that they take a fifth of the time at most."""
+        changed, start = {self._changed.pop() for _ in range(len(self._changed))}, time.monotonic()
+        complaints = self._in_worker(worker.write_worklists, changed)
+        for complaint in set(complaints) - set(self._complaints):
+            logger.warning("A worklist is left as it is. %s", complaint)
+        self._changed.update(changed if complaints else ())
+        rest_s = 10 if complaints else min(4 * (time.monotonic() - start), 60) * bool(self._next_listing)
+        self._next_listing, self._complaints = time.monotonic() + rest_s, complaints
+
+    def _in_worker(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        try:
+            future = self._worker.submit(function, self.settings, *arguments)
+            while not wait([future], _TICK_S).done:
+                if self.stopping.is_set():
+                    raise InterruptedError
+            return future.result()
+        except BrokenProcessPool:
+            self._worker = worker.new_worker()
+            raise
+
+    def _attend(self, sender: Sender | None) -> None:
+        """Send and delete, while the other thread waits for the worker."""
+        while not self.stopping.wait(_TICK_S):
+            try:
+                if count := self._spool.expire(time.time() - self.settings.keep_days * _DAY_S):
+                    logger.info("Deleted the images of %d answered %s.", count, "study" if count == 1 else "studies")
+                for path in self._spool.incoming.glob("*.dcm"):
+                    with suppress(FileNotFoundError):
+                        if path.stat().st_mtime < time.time() - _ABANDONED_S:
+                            path.unlink()
+                if sender and sender.send_due():
+                    self._changed.add("")
+            except Exception as error:
+                logger.warning("Sending or deleting failed (%s). It will be tried again.", _why(error))
+                self.stopping.wait(10)
+
+
+def _why(error: Exception) -> str:
+    """Without the message of an unknown error, which may quote a header."""
+    if isinstance(error, BrokenProcessPool):
+        return "the reading process died, perhaps for lack of memory"
+    is_plain = isinstance(error, InputError | sqlite3.Error)
+    return str(error) if is_plain else getattr(error, "strerror", None) or type(error).__name__

@@ -1,0 +1,36 @@
+"""The answer to a study that is of none of the three kinds."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NoReturn
+
+from common.data.visits import Visit, visits_from
+from common.errors import UngradableError
+from common.io.dicom_file import quiet_pydicom, text_of
+from common.io.output_folder import OutputFolder
+from common.outputs.worklist import Layout, write_exam_page
+from common.scoring.exam_record import Past, Rows
+from common.weights.record import ModelInfo
+
+
+class OtherReader:
+    UNREAD: ClassVar[Mapping[str, Any]] = {}
+
+    def __init__(self) -> None:
+        self.infos: list[ModelInfo] = []
+        self.layout = Layout("other", "worklist.html.j2", "Studies of other kinds", (), (), lambda _: ())
+
+    def visits(self, *sources: Path) -> list[Visit]:
+        return visits_from(*sources)
+
+    def read(self, visit: Visit, past: Past, replaced: Rows) -> NoReturn:
+        with quiet_pydicom():
+            found = sorted({text_of(series.header, "Modality")[:16] or "none" for series in visit.series})
+        raise UngradableError(
+            f"Its headers (modality {', '.join(found)}) tell of no CT, fundus photograph or mammogram to read."
+        )
+
+    def write(
+        self, output: OutputFolder, exam: Mapping[str, Any], findings: Rows, result: Any, notes: Sequence[str]
+    ) -> dict[str, str]:
+        return write_exam_page(output, "other_exam.html.j2", exam)

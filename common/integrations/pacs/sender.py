@@ -1,0 +1,79 @@
+"""Sending results on. One leaves the outbox only once the destination has said that it is stored."""
+
+import io
+import logging
+import time
+from typing import Any
+
+import pydicom
+from pydicom import uid
+from pynetdicom import AE
+from pynetdicom.status import code_to_category
+
+from common.integrations.pacs.settings import Peer, Settings
+from common.integrations.pacs.spool import Spool
+
+logger = logging.getLogger(__name__)
+_CLASSES = (uid.ComprehensiveSRStorage, uid.SegmentationStorage, uid.SecondaryCaptureImageStorage)
+_LONGEST_WAIT_S, _LONGEST_WAIT_IF_REFUSED_S, _BATCH = 30, 3600, 50
+
+
+class Sender:
+    """An object whose answer was lost is sent again under the same UID, so the destination still holds it once."""
+
+    def __init__(self, settings: Settings, peer: Peer, spool: Spool) -> None:
+        self.peer = peer
+        self.spool = spool
+        self.entity = AE(settings.title.strip())
+        self.entity.connection_timeout, self.entity.dimse_timeout = 10, 120
+        for kind in _CLASSES:
+            self.entity.add_requested_context(kind, [uid.ExplicitVRLittleEndian, uid.ImplicitVRLittleEndian])
+        self.tls: Any = (context := settings.tls(sending=True)) and (context, peer.host)
+        self._failures, self._resting_until = 0, 0.0
+        spool.ask("UPDATE outbox SET due = 0")
+
+    def send_due(self) -> bool:
+        """Try the objects whose time has come, and return whether anything has changed."""
+        due = self.spool.ask("SELECT id, exam FROM outbox WHERE due <= ? ORDER BY id LIMIT ?", time.time(), _BATCH)
+        peer = self.peer
+        if not due or time.monotonic() < self._resting_until:
+            return False
+        try:
+            link: Any = self.entity.associate(peer.host, peer.port, ae_title=peer.title, tls_args=self.tls)
+        except OSError:  # its name cannot be looked up
+            return self._rest("cannot be reached")
+        if link.is_rejected:
+            return self._rest(f"turns this node away ({link.acceptor.primitive.reason_str})")
+        if not link.is_established:
+            return self._rest("takes none of these kinds of object" if link.rejected_contexts else "cannot be reached")
+        try:
+            for number, exam in due:
+                if not (link.is_established and self._send(link, number, exam)):
+                    return self._rest("broke off")
+        finally:
+            link.release()
+        self._failures = 0
+        return True
+
+    def _send(self, link: Any, number: int, exam: str) -> bool:
+        """Return whether the destination answered. One object that it refuses does not hold up the others."""
+        content, tries = self.spool.ask("SELECT content, tries FROM outbox WHERE id = ?", number)[0]
+        dataset, status = pydicom.dcmread(io.BytesIO(content)), None
+        problem = f"does not take {dataset.SOPClassUID.name}"
+        if is_taken := any(context.abstract_syntax == dataset.SOPClassUID for context in link.accepted_contexts):
+            status = link.send_c_store(dataset).get("Status")
+            problem = "broke off" if status is None else f"refused {dataset.SOPClassUID.name} with status {status:04X}"
+        if status is not None and code_to_category(status) in ("Success", "Warning"):
+            self.spool.ask("DELETE FROM outbox WHERE id = ?", number)
+            return True
+        due = time.time() + min(2 ** min(tries, 20), _LONGEST_WAIT_IF_REFUSED_S)
+        self.spool.ask("UPDATE outbox SET tries = tries + 1, due = ?, problem = ? WHERE id = ?", due, problem, number)
+        logger.warning("Exam %s: the destination %s. It will be tried again.", exam, problem)
+        return not is_taken or status is not None
+
+    def _rest(self, problem: str) -> bool:
+        if not self._failures:
+            logger.warning("The destination %s. Results wait, and it will be tried again.", problem)
+        self._resting_until = time.monotonic() + min(2 ** min(self._failures, 20), _LONGEST_WAIT_S)
+        self._failures += 1
+        return bool(self.spool.ask("UPDATE outbox SET problem = ? WHERE problem = '' RETURNING id", problem))

@@ -1,0 +1,95 @@
+"""What a site chooses for its node, checked before anything starts."""
+
+import ipaddress
+import re
+import socket
+import ssl
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from common.errors import InputError
+
+_TITLE = r"[ -\[\]-~]{1,16}"
+Network = ipaddress.IPv4Network | ipaddress.IPv6Network
+
+
+@dataclass(frozen=True)
+class Peer:
+    title: str
+    host: str
+    port: int
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options of `screening serve`, which describes each."""
+
+    output: Path
+    port: int = 11112
+    host: str = "127.0.0.1"
+    title: str = "SCREENING"
+    send: str = ""
+    allow: Sequence[str] = ()
+    quiet_s: float = 30
+    keep_days: float = 7
+    max_object_mb: float = 2000
+    max_disk_gb: float = 50
+    max_associations: int = 10
+    certificate: Path | None = None
+    key: Path | None = None
+    trust: Path | None = None
+    send_tls: bool = False
+    weights: Sequence[Path] = ()
+
+    def __post_init__(self) -> None:
+        if not re.fullmatch(_TITLE, self.title.strip()):
+            raise InputError(f"'{self.title}' is no AE title; expected 1 to 16 plain characters.")
+        if not self.allow and not all(network.is_loopback for network in _networks(self.host or "0.0.0.0")):
+            raise InputError(f"Other machines can reach {self.host}. Name each that may send, with --allow AET@HOST.")
+        if (self.key and not self.certificate) or (self.trust and not (self.certificate or self.send_tls)):
+            raise InputError("--key needs --certificate, and --trust needs that or --send-tls.")
+        if self.send_tls and not self.send:
+            raise InputError("--send-tls needs --send.")
+
+    def destination(self) -> Peer | None:
+        if not self.send:
+            return None
+        found = re.fullmatch(rf"({_TITLE})@\[?([^@\s\[\]]+)\]?:(\d{{1,5}})", self.send.strip())
+        if not found or not found[1].strip() or not 0 < int(found[3]) < 2**16:
+            raise InputError(f"--send takes AET@HOST:PORT, as in PACS@127.0.0.1:4242; got '{self.send}'.")
+        return Peer(found[1].strip(), found[2], int(found[3]))
+
+    def senders(self) -> list[tuple[str, Network]]:
+        """Each allowed AE title, or "" for any, with where it may call from. An empty list allows anyone."""
+        named = (entry.strip().rpartition("@") for entries in self.allow for entry in entries.split(","))
+        return [(title.strip(), network) for title, _, host in named for network in _networks(host)]
+
+    def tls(self, sending: bool) -> ssl.SSLContext | None:
+        if not (self.send_tls if sending else self.certificate):
+            return None
+        try:
+            purpose = ssl.Purpose.SERVER_AUTH if sending else ssl.Purpose.CLIENT_AUTH
+            context = ssl.create_default_context(purpose, cafile=self.trust)
+            if self.certificate:
+                context.load_cert_chain(self.certificate, self.key, password="")
+        except OSError as error:
+            raise InputError(
+                f"--certificate, --key or --trust cannot be used ({error.strerror}). Each must be a PEM file, and the "
+                "key must be the certificate's, with no password."
+            ) from error
+        context.verify_mode = ssl.CERT_REQUIRED if sending or self.trust else ssl.CERT_NONE
+        return context
+
+
+def _networks(host: str) -> list[Network]:
+    try:
+        return [ipaddress.ip_network(host, strict=False)]
+    except ValueError:
+        pass
+    try:
+        return [ipaddress.ip_network(own[4][0]) for own in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"'{host}' is no address, network or known host; expected one like 10.0.0.5 or 10.0.0.0/24, with no port."
+        ) from error

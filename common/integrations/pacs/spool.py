@@ -1,0 +1,165 @@
+"""All that the node must not lose: received images, what it has answered, and what it has yet to send.
+
+Images are files, named by hashes and never by their UIDs. The rest is in SQLite, so that a result and its place in the
+outbox come into being together.
+"""
+
+import filecmp
+import json
+import os
+import shutil
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+from common.errors import InputError
+from common.integrations.pacs.routing import KINDS
+
+FOLDER, _VERSION = ".node", 1
+_SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS studies (
+    key TEXT PRIMARY KEY, patient TEXT, day TEXT, kind TEXT, arrived REAL, changes INTEGER DEFAULT 0,
+    answered INTEGER DEFAULT 0, crashes INTEGER DEFAULT 0, exam TEXT DEFAULT '', images INTEGER DEFAULT 0,
+    deleted INTEGER DEFAULT 0, held INTEGER DEFAULT 1
+);
+CREATE INDEX IF NOT EXISTS of_patient ON studies (patient, kind, day);
+CREATE INDEX IF NOT EXISTS waiting ON studies (arrived) WHERE changes > answered;
+CREATE INDEX IF NOT EXISTS kept ON studies (arrived) WHERE held;
+CREATE TABLE IF NOT EXISTS exams (name TEXT PRIMARY KEY, kind TEXT, record TEXT);
+CREATE TABLE IF NOT EXISTS outbox (
+    id INTEGER PRIMARY KEY AUTOINCREMENT, exam TEXT, tries INTEGER DEFAULT 0, due REAL DEFAULT 0,
+    problem TEXT DEFAULT '', content BLOB
+);
+PRAGMA user_version = {_VERSION};
+"""
+
+
+@dataclass(frozen=True)
+class Study:
+    """A row of `studies`.
+
+    Attributes:
+        patient, day: a hash and YYYY-MM-DD, or "" where the headers give none.
+        arrived: when its last image did.
+        changes, answered: how often it has changed, and how many of those changes its result covers.
+        exam, images: the name of that result, and the number of images that it rests on.
+        deleted: some of those have been deleted since.
+    """
+
+    key: str
+    patient: str
+    day: str
+    kind: str
+    arrived: float = 0
+    changes: int = 0
+    answered: int = 0
+    crashes: int = 0
+    exam: str = ""
+    images: int = 0
+    deleted: bool = False
+
+
+class Spool:
+    """Any thread or process may open one on the same folder. Only one process may `receive` and `expire`."""
+
+    def __init__(self, output: Path) -> None:
+        self.folder = output.absolute() / FOLDER
+        self.incoming = self.folder / "incoming"
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        self._lock = threading.RLock()
+        self._database = sqlite3.connect(self.folder / "state.sqlite", timeout=600, check_same_thread=False)
+        if (version := self.ask("PRAGMA user_version")[0][0]) > _VERSION:
+            raise InputError(f"{self.folder}: has format {version}, and this release reads up to {_VERSION}. Upgrade.")
+        self._database.executescript("PRAGMA synchronous = EXTRA; PRAGMA secure_delete = ON;" + _SCHEMA * (not version))
+        self._image_bytes = 0
+
+    def recover(self) -> None:
+        """Drop what a kill left half received, and count what is held."""
+        shutil.rmtree(self.incoming, ignore_errors=True)
+        self.incoming.mkdir()
+        (self.folder / "images").mkdir(exist_ok=True)
+        self._image_bytes = sum(path.stat().st_size for path in self.folder.glob("images/*/*"))
+
+    @contextmanager
+    def changing(self) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._database:
+            yield self._database
+
+    def ask(self, query: str, *values: Any) -> list[Any]:
+        with self.changing() as database:
+            return database.execute(query, values).fetchall()
+
+    def studies(self, condition: str, *values: Any) -> list[Study]:
+        columns = ", ".join(field.name for field in fields(Study))
+        return [Study(*row) for row in self.ask(f"SELECT {columns} FROM studies WHERE {condition}", *values)]
+
+    def folder_of(self, study: Study) -> Path:
+        return self.folder / "images" / study.key
+
+    def used_bytes(self) -> int:
+        """By the images, and by results that wait to be sent."""
+        return self._image_bytes + self.ask("SELECT TOTAL(LENGTH(content)) FROM outbox")[0][0]
+
+    def receive(self, study: Study, name: str, file: Path) -> None:
+        """Move a file from `incoming` into its study. Once this returns, not even a power cut loses it.
+
+        The study is marked as changed first: a change without its file does no harm, but the other way round would.
+        """
+        _flush(file)
+        path = self.folder_of(study) / name
+        with self._lock:
+            if path.is_file() and filecmp.cmp(file, path, shallow=False):
+                self.ask("UPDATE studies SET arrived = ? WHERE key = ?", time.time(), study.key)
+            else:
+                self._mark(study)
+                self._image_bytes += file.stat().st_size - (path.stat().st_size if path.is_file() else 0)
+                path.parent.mkdir(exist_ok=True)
+                file.replace(path)
+            _flush(path.parent)
+            _flush(path.parents[1])
+
+    def _mark(self, study: Study) -> None:
+        kind = max((own.kind for own in (study, *self.studies("key = ?", study.key))), key=KINDS.index)
+        self.ask(
+            "INSERT INTO studies (key, patient, day, kind, arrived, changes) VALUES (?, ?, ?, ?, ?, 1) ON CONFLICT DO "
+            "UPDATE SET kind = excluded.kind, arrived = excluded.arrived, changes = changes + 1, crashes = 0, held = 1",
+            *(study.key, study.patient, study.day, kind, time.time()),
+        )
+
+    def next_due(self, quiet_since: float) -> Study | None:
+        """The study that has waited the longest, or first an earlier one of its patient to compare it with."""
+        due = "changes > answered AND arrived <= ?"
+        for study in self.studies(f"{due} ORDER BY arrived LIMIT 1", quiet_since):
+            own = f"{due} AND patient = ? AND patient != '' AND day != '' AND day < ? ORDER BY day LIMIT 1"
+            return [*self.studies(own, quiet_since, study.patient, study.day), study][0]
+        return None
+
+    def expire(self, before: float) -> int:
+        """Delete the images of the answered studies to which nothing has come since then, and count those studies."""
+        with self._lock:
+            old = self.studies("held AND changes = answered AND arrived < ?", before)
+            for study in old:
+                self.ask("UPDATE studies SET deleted = 1 WHERE key = ?", study.key)
+                self._image_bytes -= sum(path.stat().st_size for path in self.folder_of(study).glob("*"))
+                shutil.rmtree(self.folder_of(study), ignore_errors=True)
+                self.ask("UPDATE studies SET held = 0 WHERE key = ?", study.key)
+        return len(old)
+
+    def record(self, name: str) -> dict[str, Any]:
+        return next((json.loads(own) for (own,) in self.ask("SELECT record FROM exams WHERE name = ?", name)), {})
+
+    def records(self, kind: str) -> Sequence[dict[str, Any]]:
+        return [json.loads(own) for (own,) in self.ask("SELECT record FROM exams WHERE kind = ? ORDER BY rowid", kind)]
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,56 @@
+"""The node's worklists: one for each kind of exam, as `read` writes it, and one over them all."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from common.errors import InputError
+from common.integrations.pacs.spool import Spool
+from common.io.output_folder import OutputFolder
+from common.io.table import write_table
+from common.outputs.report import render
+from common.outputs.worklist import DECISIONS, followed_up
+from common.scoring.exam_record import Recorder
+from common.scoring.worklist import Worklist
+
+FILES = ("exams.csv", "report.html")
+_COLUMNS = (
+    *("exam", "patient_id", "study_date", "status", "message", "decision", "kind", "summary"),
+    *("version", "unsent", "study_uid", "page", "dicom_sr"),
+)
+
+
+def write_worklists(
+    output: OutputFolder, recorders: Mapping[str, Recorder], spool: Spool, changed: Collection[str]
+) -> list[str]:
+    """Write those of the `changed` kinds, and the one over all. Return why any was left as it is."""
+    unsent = dict(spool.ask("SELECT exam, MAX(problem) FROM outbox GROUP BY exam"))
+    rows, problems = list[dict[str, Any]](), list[str]()
+    for kind, recorder in recorders.items():
+        records = spool.records(kind)
+        worklist = Worklist.of(recorder.output.path, recorder.reader.layout, records)
+        if kind in changed and kind != "other" and records:
+            try:
+                worklist.write(recorder)
+            except InputError as error:
+                problems.append(str(error))
+        versions = {own["name"]: max((f["version"] for f in own["filed"].values()), default=1) for own in records}
+        for exam in (exam for own in worklist.by_urgency.values() for exam in own):
+            why = unsent.get(name := exam["exam"])
+            paths = {column: f"{kind}/{exam[column]}" for column in ("page", "dicom_sr") if column in exam}
+            said = "" if why is None else f"The destination {why}." if why else "It is being sent."
+            rows.append(exam | paths | {"kind": kind, "version": versions[name], "unsent": said})
+    try:
+        _write_overall(output, rows)
+    except InputError as error:
+        problems.append(str(error))
+    return problems
+
+
+def _write_overall(output: OutputFolder, rows: list[dict[str, Any]]) -> None:
+    output.check(FILES)
+    with output.writing("exams.csv") as path:
+        write_table(path, _COLUMNS, [{name: row.get(name) for name in _COLUMNS} for row in rows])
+    groups = {name: [row for row in rows if row["decision"] == name] for name in DECISIONS}
+    content = {"groups": groups, "later": followed_up(rows), "kinds": sorted({row["kind"] for row in rows} - {"other"})}
+    with output.writing("report.html") as path:
+        path.write_text(render("node_worklist.html.j2", title="Screening worklist", notes=(), **content), "utf-8")

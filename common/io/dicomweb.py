@@ -1,0 +1,135 @@
+"""A DICOMweb server: finding studies, copying them to disk, and storing results. It needs an extra."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit, urlunsplit
+
+import requests
+from dicomweb_client import DICOMwebClient
+from pydicom.datadict import tag_for_keyword
+from pydicom.dataset import Dataset
+from retrying import RetryError
+
+from common.errors import InputError
+from common.io.dicom_file import quiet_pydicom, read_whole, text_of
+from common.io.files import short_hash, written_aside
+
+TOKEN = "SCREENING_DICOMWEB_TOKEN"
+_PAGE = 100
+_STUDY_FIELDS = ("PatientID", "StudyDate", "StudyInstanceUID", "NumberOfStudyRelatedInstances")
+_INSTANCE_FIELDS = ("SeriesInstanceUID", "SOPInstanceUID")
+
+
+class Server:
+    """The server of an address such as https://host/dicom-web/studies?StudyDate=20250317, with that query.
+
+    Attributes:
+        name: the address without its password and its query, which may name a patient.
+    """
+
+    def __init__(self, address: str, timeout_s: float = 60) -> None:
+        try:
+            parts = urlsplit(address)
+            host, _ = parts.netloc.rpartition("@")[2], parts.port
+        except ValueError:
+            raise InputError("The DICOMweb address has no valid host and port. Check it.") from None
+        self.name = urlunsplit((parts.scheme, host, parts.path.rstrip("/").removesuffix("/studies"), "", ""))
+        self.query, self._timeout_s = _checked_query(parts.query), timeout_s
+        session = requests.Session()
+        session.auth = (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
+        session.headers.update({"Authorization": f"Bearer {os.environ[TOKEN]}"} if os.environ.get(TOKEN) else {})
+        self._client = DICOMwebClient(self.name, session, permissive_uid=True, timeout=timeout_s)
+        self._client.set_http_retry_params(max_attempts=3, wait_exponential_multiplier=500)
+
+    def studies(self) -> list[dict[str, str]]:
+        search = partial(self._client.search_for_studies, search_filters=self.query)
+        if not (found := self._all(search, _STUDY_FIELDS, "StudyInstanceUID")):
+            raise InputError(f"{self.name}: no study matches the query on {', '.join(self.query)}. Check its values.")
+        return found
+
+    def download(self, study: dict[str, str], folder: Path) -> None:
+        """Make `folder` hold the study's instances, whole, and no others. Those that it has are not fetched again."""
+        uid = study["StudyInstanceUID"]
+        listed = self._all(partial(self._client.search_for_instances, uid), _INSTANCE_FIELDS, "SOPInstanceUID")
+        expected = int(count) if (count := study["NumberOfStudyRelatedInstances"]).isdecimal() else 1
+        if len(listed) < expected:
+            raise InputError(f"{self.name}: lists only {len(listed)} of this study's {expected} images. Try again.")
+        wanted = {folder / f"{short_hash(own['SOPInstanceUID'])}.dcm": own for own in listed}
+        for path, own in wanted.items():
+            if not path.is_file():
+                with self._asking():
+                    dataset = self._client.retrieve_instance(uid, own["SeriesInstanceUID"], own["SOPInstanceUID"])
+                with written_aside(path) as temporary, quiet_pydicom():
+                    dataset.save_as(temporary)
+        for path in set(folder.glob(f"{'[0-9a-f]' * 16}.dcm")) - wanted.keys():
+            path.unlink()
+
+    def store(self, files: Sequence[Path]) -> None:
+        """Storing a file again changes nothing, since it keeps its UID."""
+        datasets = [read_whole(path) for path in files]
+        with self._asking():
+            if failed := self._client.store_instances(datasets).get("FailedSOPSequence"):
+                raise InputError(f"{self.name}: refused {len(failed)} of the {len(files)} objects.")
+
+    def _all(self, search: Callable[..., Any], fields: Sequence[str], key: str) -> list[dict[str, str]]:
+        """A server may cut pages shorter than it was asked to, so only an empty one ends the list."""
+        found: dict[str, dict[str, str]] = {}
+        offset = 0
+        while True:
+            with self._asking():
+                page = [Dataset.from_json(own) for own in search(limit=_PAGE, offset=offset, fields=list(fields))]
+                rows = {text_of(own, key): {name: text_of(own, name) for name in fields} for own in page}
+            if rows.keys() <= found.keys():
+                if len(page) == _PAGE:
+                    raise InputError(f"{self.name}: gives one page over and over. Ask for fewer than {_PAGE} studies.")
+                return list(found.values())
+            found |= rows
+            offset += len(page)
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        """The library's own errors and logs quote the query."""
+        logger = logging.getLogger("dicomweb_client.web")
+        was_disabled, logger.disabled = logger.disabled, True
+        try:
+            with quiet_pydicom():
+                yield
+        except InputError:
+            raise
+        except Exception as error:  # a reply that is cut short, or is a login page, can fail anywhere in its parser
+            raise InputError(f"{self.name}: {self._why(error)}") from None
+        finally:
+            logger.disabled = was_disabled
+
+    def _why(self, error: Exception) -> str:
+        match error:
+            case requests.HTTPError() if error.response is not None:
+                status = error.response.status_code
+                advice = f"Check the password, or the token in {TOKEN}" if status in (401, 403) else "Check the address"
+                return f"answered with HTTP status {status}. {advice}."
+            case requests.exceptions.SSLError():
+                return "its certificate cannot be trusted. Name your site's authority in REQUESTS_CA_BUNDLE."
+            case requests.Timeout() | RetryError():
+                return f"is busy, or gave no answer in {self._timeout_s:g} seconds. Try again, or raise --timeout."
+            case requests.ConnectionError() | requests.exceptions.ChunkedEncodingError():
+                return "cannot be reached, or broke off. Check the address, and try again."
+        return "its reply is not DICOMweb, or is cut short. Check the address."
+
+
+def _checked_query(text: str) -> dict[str, str]:
+    """A server passes over a condition that it does not know, and would then send its whole archive."""
+    pairs = parse_qsl(text, keep_blank_values=True)
+    for name, value in pairs:
+        if not all(map(tag_for_keyword, name.split("."))) or not value or len(dict(pairs)) < len(pairs):
+            raise InputError(
+                f"The query cannot use '{name}'. Give DICOM keywords such as PatientID or StudyDate, each once and "
+                "with a value."
+            )
+    if not pairs:
+        raise InputError("A DICOMweb address needs a query, as in .../studies?StudyDate=20250101-20250131.")
+    return dict(pairs)

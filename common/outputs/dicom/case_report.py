@@ -1,0 +1,71 @@
+"""One case's result as a DICOM TID 1500 measurement report, in the study of its source."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import highdicom as hd
+from pydicom.dataset import Dataset
+
+from common.data.task import Task
+from common.errors import InputError
+from common.exams.finding import Finding, Region
+from common.outputs.dicom import content
+from common.outputs.dicom.identity import encoded, identity_of, sound_headers
+from common.outputs.predictions import joint_threshold, result_cells
+from common.weights.record import ModelInfo
+
+
+def structured_report(finding: Finding, task: Task, models: Sequence[ModelInfo], row: int) -> bytes:
+    """Return a scored finding's report as a DICOM file. Raises InputError if its source cannot have one."""
+    if not (region := finding.region()):
+        raise InputError("it was not read from DICOM.")
+    with sound_headers():
+        source = identity_of(region.header)
+        frames = [region.frame + 1] if int(region.header.get("NumberOfFrames") or 1) > 1 else None
+        image = hd.sr.SourceImageForMeasurement(source.SOPClassUID, source.SOPInstanceUID, frames)
+        group = _group(region, source, frames, _findings(finding, task, models, image))
+        report = content.measurement_report(region.procedure, [source], [group])
+        series = {"series_number": 10_000 + row, "series_description": f"RESEARCH ONLY: result of row {row}"}
+        return encoded(content.document(hd.sr.Comprehensive3DSR, [source], report, **series))
+
+
+def _group(region: Region, source: Dataset, frames: list[int] | None, findings: dict[str, Any]) -> Any:
+    """The results, tied to a whole image or to a point: in the patient if there is a frame of reference."""
+    image = source.SOPClassUID, source.SOPInstanceUID
+    if region.kind is None or region.point_lps_mm is None or region.pixel is None:
+        sources = [hd.sr.SourceImageForMeasurementGroup(*image)]
+        return hd.sr.MeasurementsAndQualitativeEvaluations(source_images=sources, **findings)
+    if source.get("FrameOfReferenceUID"):
+        point: Any = hd.sr.ImageRegion3D("POINT", region.point_lps_mm[None], source.FrameOfReferenceUID)
+    else:
+        point = hd.sr.ImageRegion("POINT", region.pixel[None] + 0.5, hd.sr.SourceImageForRegion(*image, frames))
+    return hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
+        referenced_region=point, finding_type=hd.sr.CodedConcept(*region.kind), **findings
+    )
+
+
+def _findings(finding: Finding, task: Task, models: Sequence[ModelInfo], image: Any) -> dict[str, Any]:
+    assert finding.probabilities is not None
+    scores = result_cells(task, models, finding.probabilities)
+    cells = {name: cell for name, cell in finding.cells().items() if name not in scores}
+    predicted = task.labels.index(scores["prediction"])
+    named = {
+        f"p_{label}": f"Probability of class: {name}" for label, name in zip(task.labels, task.classes, strict=True)
+    }
+    named |= {task.score_column: "Probability of a referable grade"} if task.graded else {}
+    values = [(column, meaning, scores[column]) for column, meaning in named.items()]
+    values.append(("threshold", "Operating threshold", round(joint_threshold(models), 6)))
+    label = f"grade_{predicted}" if task.graded else task.labels[predicted]
+    is_sited = not task.needs_point or "nodule_type" in cells
+    side = cells.get("side") or getattr(finding, "laterality", "")
+    return {
+        "tracking_identifier": hd.sr.TrackingIdentifier(hd.UID(), "screening-bundles result"),
+        "algorithm_id": content.algorithm(models),
+        "finding_sites": content.site(task.modality, side) * is_sited or None,
+        "measurements": [content.number(*own, referenced_images=[image]) for own in values]
+        + content.nodule_measurements(cells, referenced_images=[image]),
+        "qualitative_evaluations": [
+            content.evaluation("prediction", "Predicted class", label, task.classes[predicted].capitalize()),
+            *content.nodule_evaluations(cells),
+        ],
+    }

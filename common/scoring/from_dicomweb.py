@@ -1,0 +1,61 @@
+"""Reading the studies that a DICOMweb server holds, and storing their results there."""
+
+from pathlib import Path
+
+from tqdm import tqdm
+
+from common.data.visits import Visit
+from common.errors import InputError
+from common.io.dicom_studies import date_of
+from common.io.dicomweb import Server
+from common.io.files import short_hash
+from common.scoring.worklist import ReadJob, Worklist
+
+DOWNLOADS = "downloads"
+_MOST_FAILURES = 5  # in a row, after which the server is taken to be down
+_DOWN = "It was not tried, since the server had failed several times in a row. Run the command again."
+
+
+def read_from(server: Server, job: ReadJob, store: bool) -> Worklist:
+    """A study that cannot be fetched whole is not read, and gets an error row."""
+    with job.output:
+        job.team.lead(lambda: job.output.claim().check(()))
+        folders = {_folder_of(job, study): study for study in job.team.lead(server.studies)}
+        problems, failures = dict[Path, str](), 0
+        for (folder,) in tqdm(job.team.share([own] for own in folders), "Fetching", unit="study", disable=None):
+            try:
+                if failures >= _MOST_FAILURES:
+                    raise InputError(_DOWN)
+                server.download(folders[folder], folder)
+                failures = 0
+            except InputError as error:
+                problems[folder], failures = str(error), failures + 1
+        problems = dict(sorted(item for own in job.team.gather(problems) for item in own.items()))
+        whole = [folder for folder in folders if folder not in problems]
+        unread = [_unread(folder, folders[folder], problem) for folder, problem in problems.items()]
+        worklist = job.run([*(job.recorder.reader.visits(*whole) if whole else ()), *unread])
+    if store:
+        worklist.unfiled |= job.team.lead(lambda: _store(server, worklist))
+    return worklist
+
+
+def _folder_of(job: ReadJob, study: dict[str, str]) -> Path:
+    return job.output.path.absolute() / DOWNLOADS / short_hash(study["StudyInstanceUID"])
+
+
+def _unread(folder: Path, study: dict[str, str], problem: str) -> Visit:
+    known = study["PatientID"], "", study["StudyInstanceUID"], date_of(study["StudyDate"])
+    return Visit(folder, *known, problem=f"It could not be fetched. {problem}", name=f"E{folder.name[:10]}")
+
+
+def _store(server: Server, worklist: Worklist) -> dict[str, str]:
+    problems, failures = {}, 0
+    for name, files in tqdm(worklist.dicom.items(), "Storing", unit="exam", disable=None):
+        try:
+            if failures >= _MOST_FAILURES:
+                raise InputError(_DOWN)
+            server.store(files)
+            failures = 0
+        except InputError as error:
+            problems[name], failures = f"they were not stored. {error}", failures + 1
+    return problems

@@ -1,0 +1,135 @@
+"""A PACS and a viewer to try the DICOM node with: Orthanc, and OHIF at http://127.0.0.1:3000. Ctrl-C stops both.
+
+    python scripts/local_pacs.py FOLDER
+
+It needs Debian's orthanc and orthanc-dicomweb, and npm to fetch the viewer. Orthanc keeps its studies in FOLDER, is
+called ORTHANC on port 4242, serves DICOMweb on port 8042, and answers only this machine.
+"""
+
+import json
+import shutil
+import subprocess
+import sys
+import tarfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from functools import partial
+from http.client import HTTPConnection
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any
+
+HOST, OHIF = "127.0.0.1", "@ohif/app@3.13.2"
+_SOURCE = {"name": "orthanc", "qidoRoot": "/dicom-web", "wadoRoot": "/dicom-web", "imageRendering": "wadors"}
+_VIEWER = {
+    "extensions": [],
+    "modes": [],
+    "showStudyList": True,
+    "investigationalUseDialog": {"option": "never"},
+    "defaultDataSourceName": "orthanc",
+    "dataSources": [
+        {
+            "namespace": "@ohif/extension-default.dataSourcesModule.dicomweb",
+            "sourceName": "orthanc",
+            "configuration": _SOURCE | {"thumbnailRendering": "wadors", "omitQuotationForMultipartRequest": True},
+        }
+    ],
+}
+# In place of the viewer's own, which call on servers on the internet.
+_SCRIPTS = {"/app-config.js": f"window.config = {json.dumps(_VIEWER)};", "/init-service-worker.js": ""}
+
+
+@contextmanager
+def orthanc(folder: Path, dicom_port: int = 4242, http_port: int = 8042, node_port: int = 11112) -> Iterator[None]:
+    """Run Orthanc. It takes objects from DCMTK's programs and from the node, and knows where the node is."""
+    folder.mkdir(parents=True, exist_ok=True)
+    settings = {
+        **dict.fromkeys(("StorageDirectory", "IndexDirectory"), str(folder.absolute() / "storage")),
+        **dict.fromkeys(("RemoteAccessAllowed", "DicomAlwaysAllowEcho", "DicomAlwaysAllowStore"), False),
+        "DicomCheckModalityHost": True,
+        "DicomModalities": {title: [title, HOST, node_port] for title in ("SCREENING", "STORESCU", "DCMSEND")},
+        "DicomPort": dicom_port,
+        "HttpPort": http_port,
+        "Plugins": ["/usr/share/orthanc/plugins/libOrthancDicomWeb.so"],
+    }
+    (folder / "orthanc.json").write_text(json.dumps(settings), "utf-8")
+    program = shutil.which("Orthanc") or "/usr/sbin/Orthanc"
+    with subprocess.Popen([program, f"--logfile={folder / 'orthanc.log'}", folder / "orthanc.json"]) as process:
+        try:
+            while not _is_up(http_port):
+                if process.poll() is not None:
+                    raise SystemExit(f"Orthanc did not start. Another may be running; see {folder / 'orthanc.log'}.")
+                time.sleep(0.1)
+            yield
+        finally:
+            process.terminate()
+
+
+def _is_up(port: int) -> bool:
+    with suppress(OSError), closing(HTTPConnection(HOST, port, timeout=5)) as link:
+        link.request("GET", "/system")
+        return link.getresponse().status == 200
+    return False
+
+
+def fetched_viewer(folder: Path) -> Path:
+    if not (built := folder / "ohif/package/dist").is_dir():
+        (unpacked := folder / "ohif.partial").mkdir(parents=True, exist_ok=True)
+        name = subprocess.check_output(["npm", "pack", "--silent", OHIF], cwd=unpacked, text=True).strip()
+        with tarfile.open(unpacked / name) as archive:
+            archive.extractall(unpacked, filter="data")
+        unpacked.rename(folder / "ohif")
+    return built
+
+
+class _Viewer(SimpleHTTPRequestHandler):
+    """Serves the viewer's files, and Orthanc's DICOMweb beside them, since a browser wants both from one address."""
+
+    def __init__(self, orthanc_port: int, *arguments: Any, **options: Any) -> None:
+        self.orthanc_port = orthanc_port
+        super().__init__(*arguments, **options)
+
+    def do_GET(self) -> None:
+        if self.headers["Host"].rpartition(":")[0] not in (HOST, "localhost"):
+            self.send_error(403)
+        elif self.path.startswith("/dicom-web/"):
+            with closing(HTTPConnection(HOST, self.orthanc_port)) as link:
+                link.request("GET", self.path, headers={name: self.headers[name] for name in ("Accept", "Host")})
+                reply = link.getresponse()
+                self._answer(reply.status, reply.getheader("Content-Type", "text/plain"), reply.read())
+        elif self.path in _SCRIPTS:
+            self._answer(200, "text/javascript", _SCRIPTS[self.path].encode())
+        else:
+            self.path = self.path if Path(self.translate_path(self.path)).is_file() else "/index.html"
+            super().do_GET()
+
+    def _answer(self, status: int, kind: str, content: bytes) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.end_headers()
+        self.wfile.write(content)
+
+    def log_message(self, *_: Any, **__: Any) -> None:
+        """Addresses hold patients' ids."""
+
+
+@contextmanager
+def viewer(built: Path, port: int = 3000, orthanc_port: int = 8042) -> Iterator[None]:
+    with ThreadingHTTPServer((HOST, port), partial(_Viewer, orthanc_port, directory=built)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
+def main(folder: Path) -> None:
+    with viewer(fetched_viewer(folder)), orthanc(folder), suppress(KeyboardInterrupt):
+        print(f"Orthanc is ORTHANC@{HOST}:4242. The viewer is at http://{HOST}:3000. Ctrl-C stops both.", flush=True)
+        threading.Event().wait()
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1])) if len(sys.argv) == 2 else sys.exit(__doc__)
