@@ -55,7 +55,7 @@ def images_under(folder: Path) -> list[Path]:
 def _is_image(path: Path) -> bool:
     try:
         if path.exists() and is_dicom(path):
-            header = read_header(path, ["SOPClassUID", "Rows", "Manufacturer", "Modality", "SeriesDescription"])
+            header = read_header(path, ["SOPClassUID", "Rows", "Manufacturer", "SeriesDescription"])
             return not (is_document(header) or is_own_result(header))
     except InputError:
         return True  # a damaged file gets an error row

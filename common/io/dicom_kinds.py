@@ -7,7 +7,7 @@ from pydicom.uid import UID
 
 from common.io.dicom_file import has_pixels, sop_class, text_of
 
-MAKER = "screening-bundles"
+MAKER, MARK = "screening-bundles", "(screening, RESEARCH ONLY)"
 _STORAGE = "1.2.840.10008.5.1.4.1.1."
 CT_CLASSES = tuple(_STORAGE + end for end in ("2", "2.1", "2.2"))
 _FOR_PROCESSING = tuple(_STORAGE + end for end in ("1.1.1", "1.2.1", "1.3.1", "13.1.5"))
@@ -39,10 +39,8 @@ def is_document(header: Dataset) -> bool:
 
 def is_own_result(header: Dataset) -> bool:
     """Whether this package made it. Its summary picture must never be read as one of the exam's."""
-    is_marked = text_of(header, "SeriesDescription").startswith("RESEARCH ONLY: ")  # an anonymiser may remove either
-    return text_of(header, "Manufacturer") == MAKER or (
-        is_marked and text_of(header, "Modality") in ("OT", "SR", "SEG")
-    )
+    is_marked = text_of(header, "SeriesDescription").endswith(MARK)  # an anonymiser may remove either
+    return is_marked or text_of(header, "Manufacturer") == MAKER
 
 
 def is_summary_page(header: Dataset) -> bool:

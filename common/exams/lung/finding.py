@@ -101,6 +101,12 @@ class Nodule(Finding):
         assert self.measurements is not None
         return voxels_of(self.source, self.measurements.mask, self._index_to_lps)
 
+    def axes_lps_mm(self) -> list[np.ndarray]:
+        """The two ends of its long axis, and of its short one."""
+        assert self.measurements is not None
+        axes = self.measurements.axes.long, self.measurements.axes.short
+        return [(np.c_[ends, np.ones(2)] @ self._index_to_lps.T)[:, :3] for ends in axes]
+
     def holds(self, point_lps_mm: np.ndarray) -> bool:
         """Whether a point lies within its outline."""
         index = np.rint(np.linalg.solve(self._index_to_lps, [*point_lps_mm, 1])[:3]).astype(int)

@@ -4,11 +4,13 @@ import logging
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 import warnings
 from collections.abc import Collection
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from common.errors import InputError
@@ -19,6 +21,7 @@ from common.integrations.pacs.spool import Spool, Study
 def silence_libraries() -> None:
     """For the whole process, in every thread: their logs and warnings quote headers, and so names."""
     warnings.simplefilter("ignore")
+    os.environ["PYTHONWARNINGS"] = "ignore"
     for name in ("pydicom", "pynetdicom", "highdicom"):
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
 
@@ -34,7 +37,7 @@ def _begin() -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.environ["TQDM_DISABLE"] = "1"
+    sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115  # it tells the node all that is fit for the log
     threading.Thread(target=die_with_the_node, daemon=True).start()
     silence_libraries()
 

@@ -9,6 +9,7 @@ from pydicom.dataset import Dataset
 from common.data.task import Task
 from common.errors import InputError
 from common.exams.finding import Finding, Region
+from common.io.dicom_kinds import MARK
 from common.outputs.dicom import content
 from common.outputs.dicom.identity import encoded, identity_of, sound_headers
 from common.outputs.predictions import joint_threshold, result_cells
@@ -25,7 +26,7 @@ def structured_report(finding: Finding, task: Task, models: Sequence[ModelInfo],
         image = hd.sr.SourceImageForMeasurement(source.SOPClassUID, source.SOPInstanceUID, frames)
         group = _group(region, source, frames, _findings(finding, task, models, image))
         report = content.measurement_report(region.procedure, [source], [group])
-        series = {"series_number": 10_000 + row, "series_description": f"RESEARCH ONLY: result of row {row}"}
+        series = {"series_number": 10_000 + row, "series_description": f"Result of row {row} {MARK}"}
         return encoded(content.document(hd.sr.Comprehensive3DSR, [source], report, **series))
 
 
@@ -33,6 +34,7 @@ def _group(region: Region, source: Dataset, frames: list[int] | None, findings: 
     """The results, tied to a whole image or to a point: in the patient if there is a frame of reference."""
     image = source.SOPClassUID, source.SOPInstanceUID
     if region.kind is None or region.point_lps_mm is None or region.pixel is None:
+        findings["measurements"][0][0].ContentSequence.append(hd.sr.CoordinatesForMeasurement(*content.box_in(source)))
         sources = [hd.sr.SourceImageForMeasurementGroup(*image)]
         return hd.sr.MeasurementsAndQualitativeEvaluations(source_images=sources, **findings)
     if source.get("FrameOfReferenceUID"):

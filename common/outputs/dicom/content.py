@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import highdicom as hd
+import numpy as np
 from pydicom.dataset import Dataset
 from pydicom.sr.codedict import codes
 from pydicom.uid import generate_uid
@@ -87,6 +88,17 @@ def algorithm(models: Sequence[ModelInfo]) -> Any:
             *{f"gradability by weights {model.judge}" for model in models if model.judge},
         ],
     )
+
+
+def box_in(image: Dataset, box: Sequence[float] = ()) -> tuple[str, np.ndarray, Any]:
+    """The arguments of coordinates that go round x, y, width and height, or round the whole image.
+
+    OHIF shows nothing of a report in which one group has no coordinates.
+    """
+    x, y, *size = box or (0, 0, image.get("Columns") or 1, image.get("Rows") or 1)
+    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]], float) * size + (x, y)
+    frames = [1] if int(image.get("NumberOfFrames") or 1) > 1 else None
+    return "POLYLINE", corners, hd.sr.SourceImageForRegion(image.SOPClassUID, image.SOPInstanceUID, frames)
 
 
 def container(name: Any, items: Sequence[Any]) -> Any:

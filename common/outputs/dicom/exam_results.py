@@ -14,6 +14,7 @@ from common.errors import InputError
 from common.exams.lung.finding import CT_PROCEDURE
 from common.exams.lung.result import LungResult
 from common.exams.picture_finding import IMAGING_PROCEDURE
+from common.io.dicom_kinds import MARK
 from common.outputs.dicom import content, nodules, sides
 from common.outputs.dicom.identity import encoded, sound_headers
 from common.outputs.dicom.sources import images_of
@@ -70,7 +71,7 @@ class ExamResults:
         series: dict[str, Any] = {
             part: {
                 "series_number": first + len(_PARTS) * (version - 1) + number,
-                "series_description": f"RESEARCH ONLY: {title} {part}" + f" v{version}" * (version > 1),
+                "series_description": f"{part.capitalize()}{f' v{version}' * (version > 1)}: {self.kind} {MARK}",
             }
             for number, part in enumerate(_PARTS, 1)
         }
@@ -106,14 +107,16 @@ class ExamResults:
             decided.append(nodules.category(self.exam["lung_rads"]))
         elif self.result:
             groups = list(sides.groups_of(self.result, self.findings, self._images, self.visit.patient, algorithm))
-        whole = hd.sr.MeasurementsAndQualitativeEvaluations(
+        images = list(self._images.values())
+        whole = hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
             hd.sr.TrackingIdentifier(hd.UID(), "Whole exam"),
+            hd.sr.ImageRegion(*content.box_in(images[0])),
             finding_type=sides.finding(self.exam["decision"]),
             finding_sites=content.site(self.kind, "") or [hd.sr.FindingSite(codes.SCT.EntireBody)],
             algorithm_id=algorithm,
         )
         procedure = CT_PROCEDURE if self.kind == "lung" else IMAGING_PROCEDURE
-        report = content.measurement_report(procedure, list(self._images.values()), groups or [whole])
+        report = content.measurement_report(procedure, images, groups or [whole])
         summary = hd.sr.TextContentItem(codes.DCM.Summary, " ".join([*paragraphs, content.RESEARCH]), "CONTAINS")
         name = hd.sr.CodedConcept("C0034375", "UMLS", "Qualitative Evaluations")
         report[0].ContentSequence.append(content.container(name, [*(own[0] for own in decided), summary]))

@@ -35,19 +35,22 @@ def outlines_of(result: LungResult, rows: Rows, **series: Any) -> Dataset | None
 
 
 def groups_of(result: LungResult, rows: Rows, outlines: Dataset | None, algorithm: Any) -> list[Any]:
-    """A measurement group for each finding: of its segment if it has one, or else of its point."""
-    scan, groups, segment = result.choice.scan, list[Any](), 0
+    """A measurement group for each segment, in their order as 3D Slicer expects, and then for each other finding."""
+    scan, outlined, others = result.choice.scan, list[Any](), list[Any]()
     for entry, row in zip(result.entries, rows, strict=True):
         said = _said_of(entry, row) | {"algorithm_id": algorithm}
         if outlines and entry.found.nodule:
             source = hd.sr.SourceSeriesForSegmentation(result.choice.candidate.uid)
-            uids, segment = (outlines.SOPClassUID, outlines.SOPInstanceUID), segment + 1
-            said["referenced_segment"] = hd.sr.ReferencedSegment(*uids, segment, source_series=source)
-            groups.append(hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(**said))
+            uids = outlines.SOPClassUID, outlines.SOPInstanceUID
+            said["referenced_segment"] = hd.sr.ReferencedSegment(*uids, len(outlined) + 1, source_series=source)
+            outlined.append(hd.sr.VolumetricROIMeasurementsAndQualitativeEvaluations(**said))
+            # OHIF needs the axes' ends. They extend the template, which highdicom does not offer.
+            for (axis,), ends in zip(said["measurements"], entry.found.nodule.axes_lps_mm(), strict=False):
+                axis.ContentSequence = [hd.sr.CoordinatesForMeasurement("POLYLINE", *_in_slice(scan, ends))]
         else:
             point = hd.sr.ImageRegion("POINT", *_in_slice(scan, entry.found.point_lps_mm[None]))
-            groups.append(hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(referenced_region=point, **said))
-    return groups
+            others.append(hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(referenced_region=point, **said))
+    return outlined + others
 
 
 def _said_of(entry: Entry, row: Mapping[str, Any]) -> dict[str, Any]:

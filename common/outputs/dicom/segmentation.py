@@ -37,6 +37,8 @@ def segmentation(scan: Volume, outlines: Sequence[Outline], **series: Any) -> Da
     steps, sources = scan.index_to_lps[:3, :3], [identity_of(own, geometry=True) for own in headers.values()]
     gap_mm = round(float(abs(np.linalg.det(steps)) / np.linalg.norm(np.cross(*steps.T[:2]))), 5)
     thickness_mm = slice_thickness_mm(sources[0]) or gap_mm
+    for source in sources:
+        source.SliceThickness = thickness_mm  # highdicom reads it, and anonymised scans may lack it
     return hd.seg.Segmentation(
         sources,
         labels,

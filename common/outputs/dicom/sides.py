@@ -38,27 +38,26 @@ def finding(decided: str) -> Any:
 def groups_of(
     result: Result, rows: Sequence[Mapping[str, Any]], images: Mapping[str, Dataset], patient: str, algorithm: Any
 ) -> Iterator[Any]:
-    """A measurement group for each side, and one for each mark. `images` are by their files' names."""
+    """A measurement group for each side, on its highest image, and one for each mark. `images` are by file name."""
     organ, calls = ("eye", result.eyes) if isinstance(result, EyeResult) else ("breast", result.breasts)
     for call, row in zip(calls, rows, strict=True):
-        shots = [shot for i in call.members if (shot := result.shots[i]).image in images]
+        shots = [
+            shot for i in dict.fromkeys([*call.counted, *call.members]) if (shot := result.shots[i]).image in images
+        ]
         shared = {"finding_sites": content.site(organ, call.side), "algorithm_id": algorithm}
         title = f"{SIDES[call.side].capitalize()} {organ}" if call.side else f"{organ.capitalize()} of no stated side"
         uid = generate_uid(entropy_srcs=[patient, title] if patient and call.side else None)
-        yield hd.sr.MeasurementsAndQualitativeEvaluations(
-            hd.sr.TrackingIdentifier(uid, title),
-            finding_type=finding(call.decision),
-            source_images=[hd.sr.SourceImageForMeasurementGroup(*_uids(images[own.image])) for own in shots] or None,
-            **_scores(result, row),
-            **shared,
-        )
+        for shot in shots[:1]:
+            yield hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
+                hd.sr.TrackingIdentifier(uid, title),
+                hd.sr.ImageRegion(*content.box_in(images[shot.image])),
+                finding_type=finding(call.decision),
+                **_scores(result, row),
+                **shared,
+            )
         marks = [(images[shot.image], mark) for shot in shots for mark in parse_marks(shot.scores.get("marks", ""))]
         for number, (image, mark) in enumerate(marks, 1):
             yield _mark_group(f"{title}, mark {number}", image, mark, shared)
-
-
-def _uids(image: Dataset) -> tuple[str, str]:
-    return image.SOPClassUID, image.SOPInstanceUID
 
 
 def _scores(result: Result, row: Mapping[str, Any]) -> dict[str, Any]:
@@ -72,10 +71,9 @@ def _scores(result: Result, row: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _mark_group(title: str, image: Dataset, mark: Mark, shared: Mapping[str, Any]) -> Any:
-    corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]]) * (mark.width, mark.height) + (mark.x, mark.y)
     return hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
         hd.sr.TrackingIdentifier(hd.UID(), title),
-        hd.sr.ImageRegion("POLYLINE", corners.astype(float), hd.sr.SourceImageForRegion(*_uids(image))),
+        hd.sr.ImageRegion(*content.box_in(image, (mark.x, mark.y, mark.width, mark.height))),
         finding_type=content.own("mark", "Marked region"),
         measurements=[content.number("mark_score", "Score of the mark, for ranking only", mark.score)],
         **shared,

@@ -1,0 +1,47 @@
+"""What the node decides before it reads anything. `make test-pacs` runs the node itself."""
+
+import numpy as np
+import pytest
+
+from common.errors import InputError
+from common.integrations.pacs.receiver import Receiver
+from common.integrations.pacs.routing import kind_of
+from common.integrations.pacs.settings import Peer, Settings
+from tests.samples import dicom_image
+
+
+@pytest.mark.parametrize(
+    ("modality", "tags", "kind"),
+    [
+        ("CT", {}, "lung"),
+        ("MG", {}, "breast"),
+        ("CR", {"BodyPartExamined": "BREAST"}, "breast"),
+        ("CR", {"BodyPartExamined": "CHEST"}, "other"),
+        ("US", {"BodyPartExamined": "BREAST"}, "other"),
+        ("OP", {}, "eye"),
+        ("OT", {"StudyDescription": "Fundus photo"}, "eye"),
+        ("OT", {}, "other"),
+        ("OPT", {"BodyPartExamined": "EYE"}, "other"),
+    ],
+)
+def test_the_kind_of_exam(modality, tags, kind):
+    assert kind_of(dicom_image(np.zeros((2, 2), np.uint16), modality, **tags)) == kind
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "", "::", "192.0.2.7"])
+def test_another_address_needs_a_list_of_senders(tmp_path, host):
+    with pytest.raises(InputError, match="--allow"):
+        Settings(tmp_path, host=host)
+
+
+def test_who_is_allowed(tmp_path):
+    allows = Receiver(Settings(tmp_path, allow=["PACS@192.0.2.7, 198.51.100.0/24"]), None)._allows
+    assert allows("192.0.2.7", "PACS") and allows("::ffff:192.0.2.7") and allows("198.51.100.9", "ANY")
+    assert not (allows("192.0.2.7", "OTHER") or allows("192.0.2.8") or allows("127.0.0.1", "PACS"))
+
+
+def test_the_destination(tmp_path):
+    assert Settings(tmp_path, send="MY PACS@[::1]:104").destination() == Peer("MY PACS", "::1", 104)
+    for wrong in ("127.0.0.1:104", "PACS@127.0.0.1", "PACS@127.0.0.1:70000", f"{'A' * 17}@127.0.0.1:104"):
+        with pytest.raises(InputError, match="AET@HOST:PORT"):
+            Settings(tmp_path, send=wrong).destination()

@@ -1,0 +1,185 @@
+"""From DCMTK through the node to Orthanc, and on to what 3D Slicer and OHIF make of the results."""
+
+import io
+import subprocess
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import SimpleITK as sitk
+from PIL import Image
+from pydicom import uid
+from scipy import ndimage
+
+from common import api
+from scripts import local_pacs
+from tests.pacs import rig
+from tests.pacs.rig import Node, as_slicer_reads, stored, until, valid
+from tests.samples import read_csv
+
+pytestmark = pytest.mark.pacs
+BUILD = Path(__file__).parents[2] / "build"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """Each kind of study has been answered. The earlier CT came after the later one had its first result."""
+    folder, dicom, http, own = tmp_path_factory.mktemp("site"), *(rig.free_port() for _ in range(3))
+    sent = folder / "sent"
+    with (
+        local_pacs.orthanc(folder / "orthanc", dicom, http, own),
+        Node(folder, "--send", f"ORTHANC@{rig.HOST}:{dicom}", port=own) as node,
+    ):
+        assert rig.dcmtk("echoscu", "-aec", "SCREENING", rig.HOST, node.port)[0] == 0
+        for make in (rig.chest, rig.eyes, rig.breasts, rig.knee):
+            assert set(node.send(make(sent / make.__name__, f"patient-{make.__name__}"))[0]) == {0}
+        node.answer("patient-chest")
+        node.send(rig.chest(sent / "earlier", "patient-chest", later=False))
+        node.answer("patient-chest", version=2)
+        assert set(rig.send(dicom, "ORTHANC", sent)[0]) == {0}
+        yield SimpleNamespace(node=node, http=http, sent=sent, results=lambda: stored(http, folder / "results"))
+
+
+def test_each_study_holds_valid_results_in_series_of_their_own(site):
+    decisions = {(row["kind"], row["decision"]) for row in site.node.exams()}
+    assert decisions == {("lung", "refer"), ("eye", "refer"), ("breast", "refer"), ("other", "ungradable")}
+    results = site.results()
+    assert {key: len(paths) for key, paths in results.items()} == {
+        **{("patient-chest", modality): 3 for modality in ("SR", "SEG", "OT")},
+        **{(f"patient-{name}", modality): 1 for name in ("eyes", "breasts", "knee") for modality in ("SR", "OT")},
+    }
+    objects = [valid(path) for paths in results.values() for path in paths]
+    for keyword in ("SeriesNumber", "SeriesDescription"):
+        assert len({(own.StudyInstanceUID, own.get(keyword)) for own in objects}) == len(objects)
+    for own in objects:
+        assert own.StudyInstanceUID == rig.identity(own.PatientID, own.StudyDate)["StudyInstanceUID"]
+        assert own.PatientName == rig.NAME
+    report = rig.dcmtk("dsrdump", "+Pl", results["patient-knee", "SR"][0])[1]
+    assert "(UNGRADABLE," in report and "modality MR" in report and "not a negative result" in report
+
+
+def test_the_node_gives_the_numbers_that_read_gives(site, tmp_path):
+    for kind, name, column in (("eye", "eyes", "p_referable"), ("breast", "breasts", "p_malignant")):
+        theirs = [row[column] for row in api.read(kind, site.sent / name, tmp_path / kind).findings]
+        ours = [float(row[column]) for row in read_csv(site.node.output / kind / "findings.csv")]
+        assert ours == pytest.approx(theirs, abs=1e-5)
+        groups = as_slicer_reads(site.results()[f"patient-{name}", "SR"][0])["Measurements"]
+        sides = [own for own in groups if "mark" not in own["TrackingIdentifier"]]
+        assert [own["Laterality"]["CodeMeaning"] for own in sides] == ["Right", "Left"]
+        assert [float(own["measurementItems"][0]["value"]) for own in sides] == ours
+
+
+def test_the_earlier_ct_brings_a_result_that_supersedes_and_nodules_keep_their_ids(site):
+    reports = {
+        (own.StudyDate, own.SeriesNumber): (p, own) for p in site.results()["patient-chest", "SR"] if (own := valid(p))
+    }
+    (before, _), (_, first), (now, second) = (reports[key] for key in sorted(reports))
+    (replaced,) = second.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence
+    assert replaced.ReferencedSOPInstanceUID == first.SOPInstanceUID
+    then, today = (
+        {
+            own["Laterality"]["CodeMeaning"]: own["TrackingUniqueIdentifier"]
+            for own in as_slicer_reads(path)["Measurements"]
+        }
+        for path in (before, now)
+    )
+    assert then == today and len(set(today.values())) == 2
+    assert "(GROWING," in rig.dcmtk("dsrdump", now)[1] and len(as_slicer_reads(now)["imageLibrary"]) == 96
+
+
+def test_dcmqi_finds_each_outline_on_its_nodule_with_the_reported_volume(site, tmp_path):
+    report, outlines = (site.results()["patient-chest", modality][-1] for modality in ("SR", "SEG"))
+    command = [
+        rig.BIN / "segimage2itkimage",
+        "--inputDICOM",
+        outlines,
+        "--outputDirectory",
+        tmp_path,
+        "--mergeSegments",
+    ]
+    subprocess.run(command, check=True)
+    (shapes := sitk.LabelShapeStatisticsImageFilter()).Execute(sitk.ReadImage(tmp_path / "1.nrrd"))
+    for group, centre in zip(as_slicer_reads(report)["Measurements"], (rig.GROWS, rig.STAYS), strict=True):
+        values = {own["quantity"]["CodeMeaning"]: float(own["value"]) for own in group["measurementItems"]}
+        assert shapes.GetCentroid(group["ReferencedSegment"]) == pytest.approx(np.add(centre, (0, 0, 100)), abs=0.7)
+        assert shapes.GetPhysicalSize(group["ReferencedSegment"]) == pytest.approx(values["Volume"], rel=0.01)
+        assert group["FindingSite"]["CodeMeaning"] == "Lung"
+
+
+def test_ohif_draws_the_outline_on_the_nodule_and_opens_each_report(site):
+    from playwright.sync_api import sync_playwright
+
+    flags = ["--enable-unsafe-swiftshader", f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {rig.HOST}"]
+    with (
+        local_pacs.viewer(local_pacs.fetched_viewer(BUILD), port := rig.free_port(), site.http),
+        sync_playwright() as web,
+    ):
+        page = web.chromium.launch(executable_path="/usr/bin/chromium", args=flags).new_page()
+        page.set_default_timeout(180_000)
+        page.add_init_script("localStorage.setItem('shownTours', '[\"basicViewerTour\"]')")
+
+        canvas = page.locator("#viewerLayoutResizableViewportGridPanel canvas")
+
+        def show(patient, series):
+            page.goto(f"http://{rig.HOST}:{port}/viewer?StudyInstanceUIDs={rig.identity(patient)['StudyInstanceUID']}")
+            canvas.wait_for()
+            page.get_by_text(series).first.dblclick()
+
+        def outlined():
+            shot = np.asarray(Image.open(io.BytesIO(canvas.screenshot())), int)
+            red = shot[..., 0] - shot[..., 2] > 60
+            return red.sum() > 400 and (shot, red)
+
+        show("patient-chest", "Outlines v2")
+        page.locator("[data-cy=yes-hydrate-btn]").click()
+        page.locator("[data-cy=panelSegmentation-btn]").click()
+        page.get_by_text("1: growing solid").first.click()
+        page.mouse.move(0, 0)
+        page.get_by_text("Voxel Count").wait_for(state="hidden")
+        shot, red = until(outlined)
+        page.screenshot(path=BUILD / "ohif.png")
+        tissue = ndimage.label((shot[..., 2] > 150) | red)[0]
+        nodule = np.isin(tissue, tissue[red])
+        assert 0.7 < red.sum() / nodule.sum() < 1  # it covers a bright shape, whose rim still shows
+        assert ndimage.center_of_mass(red) == pytest.approx(ndimage.center_of_mass(nodule & ~red), abs=5)
+        for patient, series, label in (
+            ("patient-chest", "Report v2", "Long axis"),
+            ("patient-breasts", "Report", "Score for cancer"),
+        ):
+            show(patient, series)
+            page.locator("svg.svg-layer").get_by_text(label).first.wait_for()
+            page.screenshot(path=BUILD / f"ohif-{patient}.png")
+
+
+def test_what_it_has_had_before_and_its_own_results_start_nothing(site, tmp_path):
+    before = site.results()
+    paths = [path for own in before.values() for path in own]
+    assert set(site.node.send(*paths, site.sent / "eyes", site.sent / "knee")[0]) == {0}
+    site.node.send(rig.knee(tmp_path, "patient-after"))
+    site.node.answer("patient-after")
+    assert {key: own for key, own in site.results().items() if key[0] != "patient-after"} == before
+
+
+def test_a_late_eye_in_a_study_of_its_own_completes_the_exam_in_both(site, tmp_path):
+    site.node.send(rig.eyes(tmp_path / "right", "patient-late", "R"))
+    assert site.node.answer("patient-late")["decision"] == "ungradable"
+    site.node.send(rig.eyes(tmp_path / "left", "patient-late", "L", study=uid.generate_uid()))
+    assert (
+        site.node.answer("patient-late", version=2)["decision"] == "refer" and len(site.node.exams("patient-late")) == 1
+    )
+    reports = [valid(path) for path in site.results()["patient-late", "SR"]]
+    assert len({own.StudyInstanceUID for own in reports}) == 2
+    assert ["PredecessorDocumentsSequence" in own for own in reports] == [False, False, True]
+
+
+def test_read_takes_orthancs_dicomweb_and_stores_its_results_once(site, tmp_path, screening):
+    rig.eyes(tmp_path / "in", "patient-web")
+    for path in (tmp_path / "in").iterdir():
+        rig.urlopen(f"http://{rig.HOST}:{site.http}/instances", path.read_bytes()).close()
+    address = f"http://{rig.HOST}:{site.http}/dicom-web/studies?PatientID=patient-web"
+    for _ in range(2):
+        status, printed = screening("read", "eye", address, "--store", "-o", tmp_path / "out")
+        assert status == 0 and "1 to refer" in printed
+        assert [len(site.results()["patient-web", modality]) for modality in ("SR", "OT")] == [1, 1]
+    assert "no study matches" in screening("read", "eye", f"{address}-none", "-o", tmp_path / "out")[1]
