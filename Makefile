@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup setup-label demo test test-download test-label test-lowest bench
+.PHONY: setup setup-label demo test test-download test-label test-pacs test-lowest bench
 
 setup: .venv/installed
 
@@ -42,6 +42,11 @@ test-download: setup
 
 test-label: setup setup-label
 	$(BIN)/pytest -m label
+
+# The DICOM node and torchrun, with real peers on 127.0.0.1. .ci/run names the Debian packages that it needs.
+test-pacs: setup
+	$(BIN)/pip install --quiet --requirement requirements-pacs.txt
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m pacs --numprocesses 2 --dist loadfile
 
 # Scores, trains and writes each kind of output on the lowest versions that pyproject.toml allows.
 test-lowest: .venv-lowest/installed

@@ -84,11 +84,10 @@ breasts="CBIS-DDSM, RSNA and INbreast" frozen='"trunk.stem":0,"trunk.stages.0":0
 train_on_two mammogram_1 mammogram_classification_attention_memory imagenet "$runs/mammograms_1.csv" --epochs 3 \
     --val_interval 3 --batch_size 8 --rate_factors "{\"memory\":0,$frozen}" --score_test False --public_data "$breasts"
 train_breast() {
-    screening train mammogram "$runs/$1.csv" --output "$runs/$1" --set "cache_dir=$runs/cache" --resume \
-        --weights "$runs/mammogram_1/model.pt" --seed 1 --epochs 1 --set batch_size=16 --set learning_rate=0.0002 \
-        --set 'validate#dataset#data=$@cohort.data("validation")[::16]' \
-        --set "rate_factors={\"memory\":$2,$frozen}" --set "public_data=$breasts" \
-        --set "score_meaning=The score is the probability of cancer in that breast, among breasts of which about 4 in 10 have one. Screening finds far fewer, so it is not a woman's risk."
+    train_on_two "$1" mammogram_classification_attention_memory "" "$runs/$1.csv" --weights "$runs/mammogram_1/model.pt" \
+        --seed 1 --epochs 2 --val_interval 2 --learning_rate 0.0002 --rate_factors "{\"memory\":$2,$frozen}" \
+        '--validate#dataset#data' '$@cohort.data("validation")[::16]' --public_data "$breasts" \
+        --score_meaning "The score is the probability of cancer in that breast, among breasts of which about 4 in 10 have one. Screening finds far fewer, so it is not a woman's risk."
 }
 train_breast mammogram 5
 train_breast mammogram_no_memory 0

@@ -19,14 +19,15 @@ def attempt_each(
     indices: Iterable[int],
     attempt: Callable[[int], Result],
     fail: Callable[[int, str], None],
-    title: str,
+    title: str | None,
     decline: Callable[[int, str, str], None] | None = None,
 ) -> Iterator[Result]:
     """Give what `attempt` returns for each of these cases, and tell `fail` why for each that raises.
 
-    `decline`, if given, is told instead of those that are ungradable, with the reason in a word too.
+    `decline`, if given, is told instead of those that are ungradable, with the reason in a word too. A `title` heads
+    a progress bar.
     """
-    for index in tqdm(indices, desc=title, unit="case", mininterval=1, disable=None):
+    for index in tqdm(indices, desc=title, unit="case", mininterval=1, disable=None if title else True):
         try:
             if cases[index].problem:
                 raise InputError(cases[index].problem)

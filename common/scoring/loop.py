@@ -2,10 +2,12 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 from ignite.engine import Engine, Events
 from torch.utils.data import IterableDataset
+from tqdm import tqdm
 
 from common.errors import UngradableError
 from common.exams.lung.reading import held_out_request
@@ -14,9 +16,12 @@ from common.scoring.cases import attempt_each, full_precision, problem_from
 from common.scoring.model import Model
 from common.scoring.prepared import Prepared, prepare
 from common.scoring.results import Results
+from common.scoring.workers import spread
 from common.transforms.judging.judge import judges_of
 from common.transforms.pipeline import Pipeline
 from common.weights.recipe import Recipe
+
+_MOST_TOGETHER = 32  # cases of one scan that one worker takes
 
 
 class PendingCases(IterableDataset):
@@ -34,11 +39,12 @@ class PendingCases(IterableDataset):
         results.judges = judges_of(*self.pipelines)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
+        return self.batches(self.results.begin(), "Scoring")
+
+    def batches(self, indices: Sequence[int], title: str | None = None) -> Iterator[dict[str, Any]]:
         results = self.results
         with full_precision():
-            yield from attempt_each(
-                results.cases, results.begin(), self._batch, results.fail, "Scoring", results.decline
-            )
+            yield from attempt_each(results.cases, indices, self._batch, results.fail, title, results.decline)
 
     def _batch(self, index: int) -> dict[str, Any]:
         results, case = self.results, self.results.cases[index]
@@ -86,8 +92,20 @@ def score_all(models: Sequence[Model], results: Results) -> Results:
     """Score each pending case with every model before the next is read, so that a scan is read once."""
     results.open()
     recorder, networks = RecordResults(results), [model.network for model in models]
-    with results.output:
-        for batch in PendingCases(results, [model.pipeline for model in models]):
+    pending = PendingCases(results, [model.pipeline for model in models])
+
+    def score(indices: Sequence[int]) -> Any:
+        for batch in pending.batches(indices):
             recorder.record(batch, map(Model.infer, models, batch["prepared"].inputs), networks)
+        return len(indices), results.part(indices)
+
+    with results.output:
+        indices = results.begin()
+        scans = (list(own) for _, own in groupby(indices, lambda index: results.cases[index].image))
+        groups = [own[start : start + _MOST_TOGETHER] for own in scans for start in range(0, len(own), _MOST_TOGETHER)]
+        with tqdm(desc="Scoring", total=len(indices), unit="case", mininterval=1, disable=None) as bar:
+            for count, part in spread(score, groups):
+                results.merge(part)
+                bar.update(count)
         results.close()
     return results

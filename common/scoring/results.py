@@ -155,12 +155,31 @@ class Results(Outcomes):
         if problem:
             self.messages[index] = f"{self.cases[index].image}: {problem}"
 
+    def part(self, indices: Sequence[int]) -> tuple[list[dict[int, Any]], set[int]]:
+        """What has become of some cases, for another process to `merge`."""
+        return [{i: own[i] for i in indices if i in own} for own in self._by_case], self._leaks.rows & set(indices)
+
+    def merge(self, part: tuple[list[dict[int, Any]], set[int]]) -> None:
+        for own, theirs in zip(self._by_case, part[0], strict=True):
+            own.update(theirs)
+        self._leaks.rows |= part[1]
+
+    @property
+    def _by_case(self) -> list[dict[int, Any]]:
+        return [
+            self.probabilities,
+            self.messages,
+            self.ungradable,
+            self.reasons,
+            self.described,
+            self.files,
+            self._keys,
+        ]
+
     def close(self) -> None:
         """Write the tables and the report, and give the folder up."""
-        outcomes: Any = self.probabilities, self.messages, self.ungradable, self.reasons, self.described, self.files
-        for theirs in self.team.gather(outcomes):
-            for own, more in zip(outcomes, theirs, strict=True):
-                own.update(more)
+        for part in self.team.gather(self.part(range(len(self.cases)))):
+            self.merge(part)
         self.team.lead(self._write)
 
     def _write(self) -> None:

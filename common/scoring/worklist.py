@@ -1,10 +1,10 @@
 """A job that reads every exam of an export into a folder. It can be killed, and no exam stops the others."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +19,7 @@ from common.outputs.worklist import WORKLIST_FILES, Layout, by_urgency, write_wo
 from common.scoring.exam_record import CRASHED, MOST_TRIES, Past, Record, Recorder
 from common.scoring.journal import Journal
 from common.scoring.team import ALONE, Team
+from common.scoring.workers import spread
 
 _DICOM_FILES = ("report*.dcm", "summary*.dcm", "outlines*.dcm")
 
@@ -100,7 +101,9 @@ class ReadJob:
         with self.output:
             self._last, self._tries = self.team.lead(self._begin)
             patients = self.team.share(list(own) for _, own in groupby(visits, lambda own: own.patient or object()))
-            read = tqdm(self._read(patients), "Reading", sum(map(len, patients)), unit="exam", disable=None)
+            each = map if self.layout.kind == "lung" else spread  # a CT uses every core itself, and much memory
+            read: Any = chain.from_iterable(each(self._read, patients))
+            read = tqdm(read, "Reading", sum(map(len, patients)), unit="exam", disable=None)
             named = {record["name"]: record for own in self.team.gather(list(read)) for record in own}
             records = [named[visit.name] for visit in visits]
             worklist = Worklist.of(self.output.path, self.layout, records)
@@ -125,12 +128,11 @@ class ReadJob:
             tries[entry["key"]] = 0 if "exam" in entry or not self.resume else tries[entry["key"]] + 1
         return last, tries
 
-    def _read(self, patients: Iterable[Sequence[Visit]]) -> Iterator[Record]:
-        for visits in patients:
-            past: list[tuple[Visit, Record]] = []
-            for visit in visits:
-                yield (record := self._record(visit, past))
-                past.append((visit, record))
+    def _read(self, visits: Sequence[Visit]) -> list[Record]:
+        past: list[tuple[Visit, Record]] = []
+        for visit in visits:
+            past.append((visit, self._record(visit, past)))
+        return [record for _, record in past]
 
     def _record(self, visit: Visit, past: Past) -> Record:
         key, last = self.recorder.key(visit, past), self._last.pop(visit.name, {})

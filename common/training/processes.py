@@ -1,9 +1,7 @@
-"""The processes that train: their memory, torchrun's group, and the workers that augment."""
+"""The processes that train: torchrun's group, and the workers that augment."""
 
-import ctypes
 import multiprocessing
 import os
-import platform
 import sys
 
 import torch
@@ -34,11 +32,3 @@ def default_workers() -> int:
         return 0
     cores = len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     return max(0, min(4, cores - 1) if torch.cuda.is_available() else min(2, cores - torch.get_num_threads()))
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc handing each large tensor back to the kernel: mapping it again doubles a CPU step's time."""
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_max = -1, -4
-        ctypes.CDLL(None).mallopt(mmap_max, 0)
-        ctypes.CDLL(None).mallopt(trim_threshold, -1)

@@ -14,8 +14,9 @@ from common.configs import parser_of, resolved
 from common.errors import InputError
 from common.io.files import read_json, write_json
 from common.io.output_folder import OutputFolder
+from common.io.processes import keep_freed_memory
 from common.outputs.result_files import RESULT_FILES
-from common.training.processes import keep_freed_memory, rank_and_size
+from common.training.processes import rank_and_size
 from common.training.settings import binding_settings, differences, stored_settings
 from common.weights.record import WEIGHTS_FILES, as_parent, own_command, read_record
 

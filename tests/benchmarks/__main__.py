@@ -7,7 +7,10 @@ from pathlib import Path
 
 import torch
 
-NAMES = ("lung_exam", "ct_input", "outlining", "dirlean", "fundus_input", "data_wait", "start_up", "scaling")
+NAMES = (
+    *("throughput", "networks", "sharing", "lung_exam", "ct_input", "outlining", "dirlean", "dirlean_compiled"),
+    *("fundus_input", "data_wait", "start_up", "scaling"),
+)
 
 if unknown := set(sys.argv[1:]) - set(NAMES):
     sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from {', '.join(NAMES)}.")

@@ -5,8 +5,10 @@ from functools import partial
 import torch
 from monai.networks.nets import DenseNet121
 
+from common.io.processes import keep_freed_memory
 from common.networks import Dirlean
-from common.training.processes import keep_freed_memory
+from common.networks.layers.dirl import DIRLBlock
+from common.networks.layers.lea import LEA
 from tests.benchmarks.measuring import fastest, in_new_process, table
 
 BATCH = 8
@@ -21,21 +23,31 @@ def score(network, x):
     network.eval()(x)
 
 
-def measure(tuned):
-    networks = [Dirlean(fast=False)]
-    if tuned:
-        keep_freed_memory()
-        networks += [Dirlean(fast=True), DenseNet121(spatial_dims=3, in_channels=1, out_channels=2)]
+def without(kind):
+    """The fast form, less one of its own gradients."""
+    for module in (network := Dirlean()).modules():
+        if isinstance(module, kind) and kind is LEA:
+            module.fast = False
+        elif isinstance(module, kind):
+            module._depthwise = module.depthwise.forward
+    return network
+
+
+def measure():
+    keep_freed_memory()
+    networks = {
+        "The fast form, which is the default": Dirlean(),
+        "MONAI's 3D DenseNet-121": DenseNet121(spatial_dims=3, in_channels=1, out_channels=2),
+        "The literal form": Dirlean(fast=False),
+        "The fast form without LEA's own gradient": without(LEA),
+        "The fast form without the depthwise convolution's": without(DIRLBlock),
+    }
     x = torch.randn(BATCH, 1, 32, 32, 32)
+    times = [fastest([partial(job, own, x) for own in networks.values()], 4) for job in (train_step, score)]
     return [
-        fastest([partial(job, network, x) for network in networks], 7 if tuned else 3) for job in (train_step, score)
+        [name, *(f"{1000 * own / BATCH:.1f}" for own in both)] for name, *both in zip(networks, *times, strict=True)
     ]
 
 
 def run(_folder):
-    rows = []
-    measured = zip(("Training", "Scoring"), in_new_process(measure, False), in_new_process(measure, True), strict=True)
-    for job, (stock,), (literal, fast, densenet) in measured:
-        times = [f"{1000 * seconds / BATCH:.1f}" for seconds in (fast, stock, literal, densenet)]
-        rows.append([job, times[0], f"{times[1]} ({stock / fast:.1f})", f"{times[2]} ({literal / fast:.1f})", times[3]])
-    table(["Job", "Fast", "Literal, in stock PyTorch", "Literal, memory kept", "MONAI's 3D DenseNet-121"], rows)
+    table(["Network", "Training", "Scoring"], in_new_process(measure))

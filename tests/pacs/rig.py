@@ -1,7 +1,6 @@
 """A running node, studies to send it, and DCMTK's view of what comes back. All of it is on 127.0.0.1."""
 
 import json
-import os
 import re
 import socket
 import subprocess
@@ -29,7 +28,7 @@ def free_port():
         return server.getsockname()[1]
 
 
-def until(condition, seconds=float(os.environ.get("W", 300))):
+def until(condition, seconds=300):
     """The limit only ends a test that would hang."""
     end = time.monotonic() + seconds
     while not (found := condition()):

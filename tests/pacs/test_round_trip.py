@@ -66,8 +66,8 @@ def test_the_node_gives_the_numbers_that_read_gives(site, tmp_path):
         assert ours == pytest.approx(theirs, abs=1e-5)
         groups = as_slicer_reads(site.results()[f"patient-{name}", "SR"][0])["Measurements"]
         sides = [own for own in groups if "mark" not in own["TrackingIdentifier"]]
-        assert [own["Laterality"]["CodeMeaning"] for own in sides] == ["Right", "Left"]
-        assert [float(own["measurementItems"][0]["value"]) for own in sides] == ours
+        assert [own["Laterality"]["CodeMeaning"] for own in sides] == ["Left", "Right"]
+        assert [float(own["measurementItems"][0]["value"]) for own in sides] == ours[::-1]
 
 
 def test_the_earlier_ct_brings_a_result_that_supersedes_and_nodules_keep_their_ids(site):

@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import signal
 import sys
-import threading
 import warnings
 from collections.abc import Collection
 from concurrent.futures import ProcessPoolExecutor
@@ -16,6 +15,7 @@ from typing import Any
 from common.errors import InputError
 from common.integrations.pacs.settings import Settings
 from common.integrations.pacs.spool import Spool, Study
+from common.io.processes import die_with_parent
 
 
 def silence_libraries() -> None:
@@ -32,13 +32,9 @@ def new_worker() -> ProcessPoolExecutor:
 
 
 def _begin() -> None:
-    def die_with_the_node() -> None:
-        multiprocessing.parent_process().join()  # type: ignore[union-attr]
-        os._exit(1)
-
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115  # it tells the node all that is fit for the log
-    threading.Thread(target=die_with_the_node, daemon=True).start()
+    die_with_parent()
     silence_libraries()
 
 

@@ -77,6 +77,8 @@ class ExamResults:
         }
         said = self._paragraphs(f"It replaces version {version - 1} of this result." * ("instance" in before))
         outlines = nodules.outlines_of(self.result, self.findings, **series["outlines"]) if self._is_lung else None
+        if self._is_lung and not outlines and any(entry.found.nodule for entry in self.result.entries):
+            said.append("It has no outlines, since the scan's headers give them no place to lie.")
         evidence = [source, *(own for own in self._images.values() if own is not source), *filter(None, [outlines])]
         report = content.document(hd.sr.ComprehensiveSR, evidence, self._report(outlines, said), **series["report"])
         if "instance" in before:

@@ -13,7 +13,7 @@ from common.errors import InputError
 from common.io.dicom_file import quiet_pydicom
 
 UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID", "SOPClassUID")
-SIZE = ("Rows", "Columns", "NumberOfFrames")
+_SIZE = ("Rows", "Columns", "NumberOfFrames")
 _GEOMETRY_GROUPS = (0x0018, 0x0028, 0x5200)
 _IDENTIFYING_GROUPS = (0x0008, 0x0010, 0x0012, 0x0020, 0x0032, 0x0038, 0x0040)
 _MAY_BE_EMPTY = (
@@ -55,7 +55,8 @@ def identity_of(header: Dataset, geometry: bool = False) -> Dataset:
     for keyword in UIDS:
         if not identity.get(keyword):
             raise InputError(f"it has no {keyword} for a report to refer to.")
-    identity.update({keyword: header.get(keyword) for keyword in SIZE if keyword in header})
+    for keyword in (keyword for keyword in _SIZE if keyword in header):
+        identity.add(header[keyword])
     sex = str(identity.get("PatientSex")).strip().upper()
     identity.PatientSex = {"M": "M", "MALE": "M", "F": "F", "FEMALE": "F", "O": "O"}.get(sex, "")
     for keyword in _MAY_BE_EMPTY:

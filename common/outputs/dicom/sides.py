@@ -38,9 +38,9 @@ def finding(decided: str) -> Any:
 def groups_of(
     result: Result, rows: Sequence[Mapping[str, Any]], images: Mapping[str, Dataset], patient: str, algorithm: Any
 ) -> Iterator[Any]:
-    """A measurement group for each side, on its highest image, and one for each mark. `images` are by file name."""
+    """A measurement group for each side, on its highest image, and one for each mark. A viewer opens on the first."""
     organ, calls = ("eye", result.eyes) if isinstance(result, EyeResult) else ("breast", result.breasts)
-    for call, row in zip(calls, rows, strict=True):
+    for call, row in sorted(zip(calls, rows, strict=True), key=lambda own: own[0].decision != "refer"):
         shots = [
             shot for i in dict.fromkeys([*call.counted, *call.members]) if (shot := result.shots[i]).image in images
         ]

@@ -81,5 +81,5 @@ def secondary_capture(source: Dataset, sheet: np.ndarray, **series: Any) -> Data
         **series,
     )
     capture.copy_patient_and_study_information(source)
-    capture.update({"PatientOrientation": "", "Laterality": "", "BurnedInAnnotation": "NO"})
+    capture.PatientOrientation, capture.Laterality, capture.BurnedInAnnotation = [], "", "NO"
     return capture

@@ -1,0 +1,61 @@
+"""Giving each core its own cases. Much of a case can use only one, so that beats having all work on each."""
+
+import multiprocessing
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+from typing import Any, TypeVar
+
+import cv2
+import torch
+
+from common.errors import InputError
+from common.io.processes import die_with_parent, keep_freed_memory
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+_FEWEST_EACH = 4
+_work: Callable[[Any], Any]  # in a worker
+
+
+def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Give `work`'s result for each item, in order. It may run in forks of this process, which share the weights.
+
+    There is one for each of torch's threads, on Linux without a GPU, if there are enough items.
+    """
+    count = min(torch.get_num_threads(), len(items) // _FEWEST_EACH)
+    is_free = threading.current_thread() is threading.main_thread() and not multiprocessing.current_process().daemon
+    if (
+        count < max(2, torch.get_num_threads() / 2)
+        or sys.platform != "linux"
+        or torch.cuda.is_initialized()
+        or not is_free
+    ):
+        yield from map(work, items)
+        return
+    threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)  # a fork does not get the threads of its pool, and would wait for them
+    pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _begin, (work,))
+    try:
+        yield from pool.map(_run, items)
+    except BrokenProcessPool:
+        raise InputError(
+            "A worker was killed, perhaps for lack of memory. Resume the job with a lower OMP_NUM_THREADS."
+        ) from None
+    finally:
+        pool.shutdown(cancel_futures=True)
+        cv2.setNumThreads(threads)
+
+
+def _begin(work: Callable[[Any], Any]) -> None:
+    global _work
+    _work = work
+    torch.set_num_threads(1)
+    keep_freed_memory()
+    die_with_parent()
+
+
+def _run(item: Any) -> Any:
+    return _work(item)
