@@ -3,11 +3,13 @@
     python scripts/local_pacs.py FOLDER
 
 It needs Debian's orthanc and orthanc-dicomweb, and npm to fetch the viewer. Orthanc keeps its studies in FOLDER, is
-called ORTHANC on port 4242, serves DICOMweb on port 8042, and answers only this machine.
+called ORTHANC on port 4242, serves DICOMweb on port 8042, and answers only this machine, though it listens on
+every address.
 """
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 import tarfile
@@ -126,6 +128,7 @@ def viewer(built: Path, port: int = 3000, orthanc_port: int = 8042) -> Iterator[
 
 
 def main(folder: Path) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with viewer(fetched_viewer(folder)), orthanc(folder), suppress(KeyboardInterrupt):
         print(f"Orthanc is ORTHANC@{HOST}:4242. The viewer is at http://{HOST}:3000. Ctrl-C stops both.", flush=True)
         threading.Event().wait()

@@ -16,7 +16,7 @@ from tests.samples import dicom_image
         ("CT", {}, "lung"),
         ("MG", {}, "breast"),
         ("CR", {"BodyPartExamined": "BREAST"}, "breast"),
-        ("CR", {"BodyPartExamined": "CHEST"}, "other"),
+        ("CR", {"BodyPartExamined": "CHEST", "StudyDescription": "After breast cancer"}, "other"),
         ("US", {"BodyPartExamined": "BREAST"}, "other"),
         ("OP", {}, "eye"),
         ("OT", {"StudyDescription": "Fundus photo"}, "eye"),

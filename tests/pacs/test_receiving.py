@@ -102,7 +102,7 @@ def test_tls_both_ways_a_destination_that_is_down_and_images_that_are_deleted(tm
     subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *made], check=True, capture_output=True)
     tls, ours = ["+tls", key, certificate, "-pw", "+cf", certificate], ["--certificate", certificate, "--key", key]
     sending = ["--send", f"PACS@{HOST}:{port}", "--send-tls", "--trust", certificate]
-    first, second = sorted(rig.knee(tmp_path / "knee", "patient-tls", count=2).iterdir())
+    first, second, *late = sorted(rig.knee(tmp_path / "knee", "patient-tls", count=4).iterdir())
     with Node(tmp_path, *ours, *sending, "--keep-days", 0) as node, socket.create_connection((HOST, node.port)):
         assert not node.send(first)[0] and not node.send(first, options=["+tla", "+cf", certificate])[0]
         assert node.send(first, second, options=tls)[0] == [0, 0]
@@ -111,7 +111,9 @@ def test_tls_both_ways_a_destination_that_is_down_and_images_that_are_deleted(tm
         with subprocess.Popen(["/usr/bin/storescp", *tls, "-od", inbox, str(port)]) as destination:
             try:
                 node.answer("patient-tls")
-                assert node.send(second, options=tls)[0] == [0]
+                assert node.send(first, second, options=tls)[0] == [0, 0]  # which is no news
+                until(lambda: not held(node))
+                assert node.send(*late, options=tls)[0] == [0, 0]
                 until(lambda: len(list(inbox.iterdir())) == 4 and len(node.exams()) == 2)
             finally:
                 destination.terminate()

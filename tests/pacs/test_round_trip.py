@@ -6,6 +6,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pydicom
 import pytest
 import SimpleITK as sitk
 from PIL import Image
@@ -56,7 +57,7 @@ def test_each_study_holds_valid_results_in_series_of_their_own(site):
         assert own.StudyInstanceUID == rig.identity(own.PatientID, own.StudyDate)["StudyInstanceUID"]
         assert own.PatientName == rig.NAME
     report = rig.dcmtk("dsrdump", "+Pl", results["patient-knee", "SR"][0])[1]
-    assert "(UNGRADABLE," in report and "modality MR" in report and "not a negative result" in report
+    assert "(UNGRADABLE," in report and "modality MR" in report
 
 
 def test_the_node_gives_the_numbers_that_read_gives(site, tmp_path):
@@ -171,6 +172,24 @@ def test_a_late_eye_in_a_study_of_its_own_completes_the_exam_in_both(site, tmp_p
     reports = [valid(path) for path in site.results()["patient-late", "SR"]]
     assert len({own.StudyInstanceUID for own in reports}) == 2
     assert ["PredecessorDocumentsSequence" in own for own in reports] == [False, False, True]
+
+
+def test_an_eye_that_was_filed_under_the_wrong_patient_leaves_that_exam(site, tmp_path):
+    right, left = (rig.eyes(tmp_path / side, "patient-wrong", side, uid.generate_uid()) for side in "RL")
+    site.node.send(right, left)
+    until(lambda: [row["decision"] for row in site.node.exams("patient-wrong")] == ["refer"])
+    image = pydicom.dcmread(path := next(left.iterdir()))
+    image.PatientID, image.ReferringPhysicianName = "patient-right", ["A^B", "C^D"]
+    image.save_as(path)
+    site.node.send(path)
+    until(lambda: [row["decision"] for row in site.node.exams("patient-right")] == ["refer"])
+    until(lambda: ["no photograph of the left" in row["message"] for row in site.node.exams("patient-wrong")] == [True])
+    until(lambda: not any(row["unsent"] for row in site.node.exams()))
+    assert "PredecessorDocumentsSequence" in valid(site.results()["patient-right", "SR"][-1])
+    image.PatientID = "patient-third"
+    image.save_as(path)
+    site.node.send(path)
+    until(lambda: ["withdrawn" in row["message"] for row in site.node.exams("patient-right")] == [True])
 
 
 def test_read_takes_orthancs_dicomweb_and_stores_its_results_once(site, tmp_path, screening):

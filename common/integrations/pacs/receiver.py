@@ -131,14 +131,14 @@ class Receiver:
         return SUCCESS, ""
 
 
-def _place_of(header: Dataset) -> tuple[Study, str]:
-    """An image's study, as `read` would sort it, and a file name by which messages can point it out."""
+def _place_of(header: Dataset) -> tuple[Study, str, str]:
+    """An image's study, as `read` would sort it; a hash of its UIDs; and a file name that points it out in messages."""
     patient, issuer, day, series, number = (text_of(header, keyword) for keyword in _NAMING[1:])
-    study_uid, *own_uids = (text_of(header, keyword) for keyword in _UIDS)
+    study_uid, uids = text_of(header, _UIDS[0]), short_hash([text_of(header, keyword) for keyword in _UIDS])
     known = short_hash(patient, issuer) * bool(patient), str(date_of(day) or ""), routing.kind_of(header)
     series, number = (own if re.fullmatch(r"[0-9]{1,12}", own) else "0" for own in (series, number))
-    name = f"series{series}_image{number}_{short_hash(own_uids)[:12]}.dcm"
-    return Study(short_hash(patient, issuer, study_uid, day), *known), name
+    study = Study(short_hash(patient, issuer, study_uid, day), short_hash(study_uid), *known)
+    return study, uids, f"series{series}_image{number}_{uids[:12]}.dcm"
 
 
 class _LateHandshake(ssl.SSLSocket):

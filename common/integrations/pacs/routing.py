@@ -15,7 +15,8 @@ _FILMS, _CAPTURES = ("CR", "DX", "RG"), ("OT", "SC", "")
 def kind_of(header: Dataset) -> str:
     """Each reader checks for itself that it is given what it expects, and says so if not."""
     modality, stored_as = text_of(header, "Modality").upper(), UID(sop_class(header)).name
-    said = " ".join(text_of(header, keyword) for keyword in KEYWORDS[2:]).upper()
+    part, *described = (text_of(header, keyword).upper() for keyword in KEYWORDS[2:])
+    said = part if part not in ("", "HEAD") else " ".join(described)
     if modality == "CT":
         return "lung"
     if modality == "MG" or (modality in _FILMS + _CAPTURES and re.search(r"BREAST|MAMMO|\bMLO\b", said)):

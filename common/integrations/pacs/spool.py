@@ -4,7 +4,6 @@ Images are files, named by hashes and never by their UIDs. The rest is in SQLite
 outbox come into being together.
 """
 
-import filecmp
 import json
 import os
 import shutil
@@ -19,17 +18,22 @@ from typing import Any
 
 from common.errors import InputError
 from common.integrations.pacs.routing import KINDS
+from common.io.files import content_hash
 
 FOLDER, _VERSION = ".node", 1
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS studies (
-    key TEXT PRIMARY KEY, patient TEXT, day TEXT, kind TEXT, arrived REAL, changes INTEGER DEFAULT 0,
-    answered INTEGER DEFAULT 0, crashes INTEGER DEFAULT 0, exam TEXT DEFAULT '', images INTEGER DEFAULT 0,
+    key TEXT PRIMARY KEY, uid TEXT, patient TEXT, day TEXT, kind TEXT, arrived REAL, changes INTEGER DEFAULT 0,
+    answered INTEGER DEFAULT 0, crashes INTEGER DEFAULT 0, exam TEXT DEFAULT '',
     deleted INTEGER DEFAULT 0, held INTEGER DEFAULT 1
 );
 CREATE INDEX IF NOT EXISTS of_patient ON studies (patient, kind, day);
+CREATE INDEX IF NOT EXISTS of_uid ON studies (uid);
+CREATE INDEX IF NOT EXISTS of_exam ON studies (exam);
 CREATE INDEX IF NOT EXISTS waiting ON studies (arrived) WHERE changes > answered;
 CREATE INDEX IF NOT EXISTS kept ON studies (arrived) WHERE held;
+CREATE TABLE IF NOT EXISTS images (uids TEXT PRIMARY KEY, study TEXT, name TEXT, content TEXT);
+CREATE INDEX IF NOT EXISTS of_study ON images (study);
 CREATE TABLE IF NOT EXISTS exams (name TEXT PRIMARY KEY, kind TEXT, record TEXT);
 CREATE TABLE IF NOT EXISTS outbox (
     id INTEGER PRIMARY KEY AUTOINCREMENT, exam TEXT, tries INTEGER DEFAULT 0, due REAL DEFAULT 0,
@@ -44,14 +48,16 @@ class Study:
     """A row of `studies`.
 
     Attributes:
+        uid: a hash of its UID, which it shares with any copy that came under another patient id or date.
         patient, day: a hash and YYYY-MM-DD, or "" where the headers give none.
         arrived: when its last image did.
         changes, answered: how often it has changed, and how many of those changes its result covers.
-        exam, images: the name of that result, and the number of images that it rests on.
-        deleted: some of those have been deleted since.
+        exam: the name of that result.
+        deleted: some of its images are no longer held.
     """
 
     key: str
+    uid: str
     patient: str
     day: str
     kind: str
@@ -60,7 +66,6 @@ class Study:
     answered: int = 0
     crashes: int = 0
     exam: str = ""
-    images: int = 0
     deleted: bool = False
 
 
@@ -105,31 +110,51 @@ class Spool:
         """By the images, and by results that wait to be sent."""
         return self._image_bytes + self.ask("SELECT TOTAL(LENGTH(content)) FROM outbox")[0][0]
 
-    def receive(self, study: Study, name: str, file: Path) -> None:
+    def receive(self, study: Study, uids: str, name: str, file: Path) -> None:
         """Move a file from `incoming` into its study. Once this returns, not even a power cut loses it.
 
-        The study is marked as changed first: a change without its file does no harm, but the other way round would.
+        It takes the place of any image with the same hash of `uids`, also in another study: that is a correction.
+        Studies are marked as changed first. A change without its file does no harm, but the other way round would.
         """
         _flush(file)
-        path = self.folder_of(study) / name
+        path, image = self.folder_of(study) / name, (study.key, name, content_hash(file))
         with self._lock:
-            if path.is_file() and filecmp.cmp(file, path, shallow=False):
+            known = self.ask("SELECT study, name, content FROM images WHERE uids = ?", uids)
+            if known == [image] and path.is_file():
                 self.ask("UPDATE studies SET arrived = ? WHERE key = ?", time.time(), study.key)
-            else:
-                self._mark(study)
-                self._image_bytes += file.stat().st_size - (path.stat().st_size if path.is_file() else 0)
-                path.parent.mkdir(exist_ok=True)
-                file.replace(path)
+                return
+            self._mark([study, *(own for key, *_ in known for own in self.studies("key = ?", key))])
+            for old in {path, *(self.folder / "images" / key / own for key, own, _ in known)}:
+                if old.is_file():
+                    self._image_bytes -= old.stat().st_size
+                    old.unlink()
+                    _flush(old.parent)
+            self._image_bytes += file.stat().st_size
+            path.parent.mkdir(exist_ok=True)
+            file.replace(path)
             _flush(path.parent)
             _flush(path.parents[1])
+            self.ask("REPLACE INTO images VALUES (?, ?, ?, ?)", uids, *image)
 
-    def _mark(self, study: Study) -> None:
-        kind = max((own.kind for own in (study, *self.studies("key = ?", study.key))), key=KINDS.index)
-        self.ask(
-            "INSERT INTO studies (key, patient, day, kind, arrived, changes) VALUES (?, ?, ?, ?, ?, 1) ON CONFLICT DO "
-            "UPDATE SET kind = excluded.kind, arrived = excluded.arrived, changes = changes + 1, crashes = 0, held = 1",
-            *(study.key, study.patient, study.day, kind, time.time()),
-        )
+    def _mark(self, studies: Sequence[Study]) -> None:
+        for study in studies:
+            kind = max((own.kind for own in (study, *self.studies("key = ?", study.key))), key=KINDS.index)
+            self.ask(
+                "INSERT INTO studies (key, uid, patient, day, kind, arrived, changes) VALUES (?, ?, ?, ?, ?, ?, 1) "
+                "ON CONFLICT DO UPDATE SET kind = ?5, arrived = ?6, changes = changes + 1, crashes = 0, held = 1",
+                *(study.key, study.uid, study.patient, study.day, kind, time.time()),
+            )
+
+    def contents(self, study: Study) -> list[str]:
+        """A hash of each image that it has ever had and not lost to a correction, held or not."""
+        return [own for (own,) in self.ask("SELECT content FROM images WHERE study = ? ORDER BY uids", study.key)]
+
+    def holds(self, study: Study) -> int:
+        return len(list(self.folder_of(study).glob("*")))
+
+    def is_whole(self, study: Study) -> bool:
+        """Whether any images that were deleted have come again."""
+        return not study.deleted or self.holds(study) >= len(self.contents(study))
 
     def next_due(self, quiet_since: float) -> Study | None:
         """The study that has waited the longest, or first an earlier one of its patient to compare it with."""

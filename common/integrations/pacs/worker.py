@@ -53,7 +53,10 @@ def _answerer(settings: Settings) -> Any:
 def answer(settings: Settings, study: Study) -> str:
     """Return a line for the log, which names neither the patient nor the study, or "" if there is no new result."""
     record = _answerer(settings).answer(study)
-    return f"Exam {record['name']} ({study.kind}): {record['exam']['decision']}." if record else ""
+    if not record:
+        return ""
+    said = record["exam"]["decision"] if record["images"] else "withdrawn"
+    return f"Exam {record['name']} ({study.kind}): {said}." + " It has no DICOM results." * ("unfiled" in record)
 
 
 def write_worklists(settings: Settings, changed: Collection[str]) -> list[str]:

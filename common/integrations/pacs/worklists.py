@@ -1,6 +1,7 @@
 """The node's worklists: one for each kind of exam, as `read` writes it, and one over them all."""
 
 from collections.abc import Collection, Mapping
+from pathlib import Path
 from typing import Any
 
 from common.errors import InputError
@@ -12,7 +13,6 @@ from common.outputs.worklist import DECISIONS, followed_up
 from common.scoring.exam_record import Recorder
 from common.scoring.worklist import Worklist
 
-FILES = ("exams.csv", "report.html")
 _COLUMNS = (
     *("exam", "patient_id", "study_date", "status", "message", "decision", "kind", "summary"),
     *("version", "unsent", "study_uid", "page", "dicom_sr"),
@@ -33,24 +33,28 @@ def write_worklists(
                 worklist.write(recorder)
             except InputError as error:
                 problems.append(str(error))
-        versions = {own["name"]: max((f["version"] for f in own["filed"].values()), default=1) for own in records}
+        filed = [own for own in records if "dicom" in own]
+        versions = {own["name"]: max(one["version"] for one in own["filed"].values()) for own in filed}
         for exam in (exam for own in worklist.by_urgency.values() for exam in own):
             why = unsent.get(name := exam["exam"])
             paths = {column: f"{kind}/{exam[column]}" for column in ("page", "dicom_sr") if column in exam}
             said = "" if why is None else f"The destination {why}." if why else "It is being sent."
-            rows.append(exam | paths | {"kind": kind, "version": versions[name], "unsent": said})
-    try:
-        _write_overall(output, rows)
-    except InputError as error:
-        problems.append(str(error))
+            rows.append(exam | paths | {"kind": kind, "version": versions.get(name, ""), "unsent": said})
+    for name, write in (("exams.csv", _write_table), ("report.html", _write_page)):
+        try:
+            output.check([name])
+            with output.writing(name) as path:
+                write(path, rows)
+        except InputError as error:
+            problems.append(str(error))
     return problems
 
 
-def _write_overall(output: OutputFolder, rows: list[dict[str, Any]]) -> None:
-    output.check(FILES)
-    with output.writing("exams.csv") as path:
-        write_table(path, _COLUMNS, [{name: row.get(name) for name in _COLUMNS} for row in rows])
+def _write_table(path: Path, rows: list[dict[str, Any]]) -> None:
+    write_table(path, _COLUMNS, rows)
+
+
+def _write_page(path: Path, rows: list[dict[str, Any]]) -> None:
     groups = {name: [row for row in rows if row["decision"] == name] for name in DECISIONS}
     content = {"groups": groups, "later": followed_up(rows), "kinds": sorted({row["kind"] for row in rows} - {"other"})}
-    with output.writing("report.html") as path:
-        path.write_text(render("node_worklist.html.j2", title="Screening worklist", notes=(), **content), "utf-8")
+    path.write_text(render("node_worklist.html.j2", title="Screening worklist", notes=(), **content), "utf-8")

@@ -91,7 +91,7 @@ class ExamResults:
         exam, message = self.exam, self.exam["message"]
         for folder in sorted({own.archive or name for own in self.visit.series for name in own.names}, key=str)[::-1]:
             message = message.replace(f"{folder}/", "").replace(f"{folder}: ", "")
-        said = [_NOT_NEGATIVE * (exam["decision"] == "ungradable"), exam.get("summary", "")]
+        said = [_NOT_NEGATIVE * (exam["decision"] == "ungradable" and self.kind != "other"), exam.get("summary", "")]
         if self._is_lung:
             earlier = f"the exam of {self.result.earlier.date}" if self.result.earlier else "no earlier exam"
             said.append(f"Lung-RADS {exam['lung_rads']}. Suggested: {exam['follow_up']}. Compared with {earlier}.")

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
 from pydicom import config
+from pydicom.datadict import dictionary_VM
 from pydicom.dataelem import DataElement
 from pydicom.dataset import Dataset
 from pydicom.valuerep import DA, TM
@@ -74,8 +75,15 @@ def _decoded(source: Dataset, groups: Collection[int]) -> Dataset:
     return copy
 
 
+def _is_one_text(element: DataElement) -> bool:
+    """A backslash in a name or a description makes two values of it. In an id it must stay."""
+    return element.keyword.endswith(("Name", "Description")) and dictionary_VM(element.tag) == "1"
+
+
 def _element(element: DataElement, groups: Collection[int]) -> DataElement:
     value = element.value
+    if element.VR in ("PN", "LO", "SH") and element.VM > 1 and _is_one_text(element):
+        return _element(DataElement(element.tag, element.VR, str(value[0]), validation_mode=config.IGNORE), groups)
     if element.VR == "SQ":
         value = [_decoded(item, groups) for item in value]
     elif element.VR == "PN" and value:  # a PersonName keeps the bytes that it was read from

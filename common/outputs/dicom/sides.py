@@ -22,7 +22,7 @@ from common.outputs.dicom.summary import DECISIONS, Tile
 
 Result = EyeResult | BreastResult
 _SCORES = {"p_referable": "Probability of a referable grade", "p_malignant": "Score for cancer in this breast"}
-_AMBER, _MOST_PAIRS = (255, 179, 0), 3
+_AMBER, _MOST_TILES = (255, 179, 0), 6
 
 
 def decision(name: str) -> Any:
@@ -84,15 +84,18 @@ def tiles_of(result: Result) -> list[Tile]:
     """Right and left side by side: the standard views of the breasts, or each eye's highest photographs."""
     if isinstance(result, BreastResult):
         pairs, others = hanging(result.shots)
-        tiles = [_view(shot, side, view) for view, pair in pairs for shot, side in zip(pair, SIDES, strict=True)]
-        return [*tiles, *(_view(shot, "", "") for shot in others if shot.picture)][: 2 * _MOST_PAIRS]
-    return [_eye(result, eye) for eye in result.eyes][: 2 * _MOST_PAIRS]
+        hung = [(shot, side, view) for view, pair in pairs for shot, side in zip(pair, SIDES, strict=True)]
+        tiles = [_view(*own) for own in (*hung, *((shot, "", "") for shot in others if shot.picture))]
+    else:
+        tiles = [_eye(result, eye) for eye in result.eyes]
+    more = sum(tile.pixels is not None for tile in tiles[_MOST_TILES:])
+    return tiles[:_MOST_TILES] + [Tile(None, f"Further images, which are not shown: {more}.")] * bool(more)
 
 
 def _view(shot: Shot | None, side: str, view: str) -> Tile:
     label = f"{side} {view_name(shot.viewed.view) if shot else view}".strip() or "No side"
     if shot is None:
-        return Tile(None, f"{label}: no image.", at_right=side == "R")
+        return Tile(None, f"{label}: no such image.", at_right=side == "R")
     pixels = from_jpeg_uri(shot.picture)
     for mark in shot.evidence or ():
         size = np.array(pixels.shape[1::-1])
