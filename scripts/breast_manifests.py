@@ -53,7 +53,7 @@ def rows_of(folder: Path, name: str) -> Iterator[Row]:
 
 
 def cycles(rows: list[Row]) -> dict[str, list[Row]]:
-    """Each cycle of training has every cancer, and its own half of RSNA's healthy patients.
+    """Each cycle on windows has every cancer, and its own half of RSNA's healthy patients. The last has all.
 
     Half of INbreast's patients are trained on, and the others are a test of their own. None calibrates, since its
     labels are not pathology. Runs that do not ship have only a few validation patients, to save time.
@@ -75,9 +75,9 @@ def cycles(rows: list[Row]) -> dict[str, list[Row]]:
         else:
             first += [row] * (row["split"] == "validation" and row["site"].startswith("RSNA") and drawn < 0.4)
             second.append(row)
-    twin = [row for row in second if row["split"] != "validation" or draw(0, row["patient_id"], "cycle") < 0.15]
+    twin = [row for row in rows if row["split"] != "validation" or draw(0, row["patient_id"], "cycle") < 0.15]
     tested = [row for row in inbreast if not half(row)]
-    return {"mammograms_1": first, "mammogram": second, "mammogram_no_memory": twin, "inbreast": tested}
+    return {"mammograms_1": first, "mammograms_2": second, "mammogram": rows, "mammogram_no_memory": twin, "inbreast": tested}
 
 
 def is_negative(row: Row) -> bool:

@@ -66,7 +66,7 @@ train_eye retinopathy_3 photographs retinopathy_2 --reader#size 336 --to_input#s
 train_eye retinopathy_4 fewer_photographs retinopathy_3 --reader#size 416 --to_input#sigma 18.5 --seed 1 \
     --cohort#split#seed 0 --val_interval 3 --learning_rate 0.0004 --rate_factors#head 4 --score_test False
 # scripts/measure_eyes.py then gives the figures by site.
-python "$root/scripts/average_retinopathy.py" "$runs"
+python "$root/scripts/average_cycles.py" retinopathy "$runs"
 
 python "$root/scripts/breast_manifests.py" "$data" "$runs"
 train_on_two breast_judge_1 mammogram_gradability imagenet "$runs/judged_breasts.csv" --epochs 1 --batch_size 12 \
@@ -83,11 +83,16 @@ train_breast_judge breast_judge fewer_judged_breasts breast_judge_2 --seed 2 --e
 breasts="CBIS-DDSM, RSNA and INbreast" frozen='"trunk.stem":0,"trunk.stages.0":0,"trunk":0.33'
 train_on_two mammogram_1 mammogram_classification_attention_memory imagenet "$runs/mammograms_1.csv" --epochs 3 \
     --val_interval 3 --batch_size 8 --rate_factors "{\"memory\":0,$frozen}" --score_test False --public_data "$breasts"
+# From there one cycle goes on with windows, and one with whole images, which wants a GPU. Their mean is what ships.
 train_breast() {
-    train_on_two "$1" mammogram_classification_attention_memory "" "$runs/$1.csv" --weights "$runs/mammogram_1/model.pt" \
-        --seed 1 --epochs 2 --val_interval 2 --learning_rate 0.0002 --rate_factors "{\"memory\":$2,$frozen}" \
-        '--validate#dataset#data' '$@cohort.data("validation")[::16]' --public_data "$breasts" \
-        --score_meaning "The score is the probability of cancer in that breast, among breasts of which about 4 in 10 have one. Screening finds far fewer, so it is not a woman's risk."
+    local bundle=mammogram_classification_attention_memory
+    local start=(--weights "$runs/mammogram_1/model.pt" --score_test False --public_data "$breasts")
+    train_on_two "$1_windows" $bundle "" "$runs/mammograms_2.csv" "${start[@]}" --seed 1 --epochs 2 --val_interval 2 \
+        --learning_rate 0.0002 --rate_factors "{\"memory\":$2,$frozen}"
+    screening train mammogram "$runs/mammogram.csv" --output "$runs/$1_whole" --variant whole_images --resume \
+        --weights "$runs/mammogram_1/model.pt" --seed 2 --set "rate_factors#memory=$3" --set score_test=false \
+        --set "cache_dir=$runs/cache"
+    python "$root/scripts/average_cycles.py" "$1" "$runs"
 }
-train_breast mammogram 5
-train_breast mammogram_no_memory 0
+train_breast mammogram 5 2
+train_breast mammogram_no_memory 0 0

@@ -98,8 +98,9 @@ def test_the_configs_and_the_api_agree_and_a_bad_row_stops_no_other(bundle, mani
     assert json.loads((tmp_path / "evaluate/metrics.json").read_text())["cases"] == 2
 
 
-@pytest.mark.parametrize("variant", [None, "paper"])
-@pytest.mark.parametrize("name", PAPERS)
+@pytest.mark.parametrize(
+    ("name", "variant"), [*((name, own) for name in PAPERS for own in (None, "paper")), ("mammogram", "whole_images")]
+)
 def test_it_trains_to_weights_that_load(name, variant, manifest_of, tmp_path):
     bundle = find_bundle(name)
     shipped = bundle.weights.read_bytes()
