@@ -77,7 +77,13 @@ def cycles(rows: list[Row]) -> dict[str, list[Row]]:
             second.append(row)
     twin = [row for row in rows if row["split"] != "validation" or draw(0, row["patient_id"], "cycle") < 0.15]
     tested = [row for row in inbreast if not half(row)]
-    return {"mammograms_1": first, "mammograms_2": second, "mammogram": rows, "mammogram_no_memory": twin, "inbreast": tested}
+    return {
+        "mammograms_1": first,
+        "mammograms_2": second,
+        "mammogram": rows,
+        "mammogram_no_memory": twin,
+        "inbreast": tested,
+    }
 
 
 def is_negative(row: Row) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from common.data.boxes import Box
 from common.transforms.outline import Placement
 
-LOWEST_SCORE, MOST_MARKS = 0.6, 3  # chosen on validation patients
+LOWEST_SCORE, MOST_MARKS = 0.4, 3  # chosen on validation patients
 _FINER = 4  # than the network's cells, since a small mass is hardly wider than one
 
 
