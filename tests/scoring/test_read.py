@@ -166,7 +166,7 @@ def test_it_resumes_after_a_kill_and_reads_only_what_is_left(export, out, exams,
     monkeypatch.setattr(
         lung_exam.LungReader,
         "read",
-        lambda self, visit, past: read.append(visit.source.name) or real(self, visit, past),
+        lambda self, visit, *rest: read.append(visit.source.name) or real(self, visit, *rest),
     )
     status, printed = screening("read", "lung", export, "--output", again)
     assert sorted(read) == ["broken", "now"] and status == 1 and "4 to refer, 5 not judged, 1 routine" in printed
@@ -242,6 +242,6 @@ def test_a_follow_up_that_cannot_be_judged_does_not_lower_a_referral():
 def test_ten_thousand_exams_are_all_listed_on_a_small_page(exams, tmp_path):
     rows = [row | {"exam": f"E{n}", "follow_up_months": 6} for n in range(1000) for row in exams.values()]
     models = [api.load_detector().info]
-    write_worklist(OutputFolder(tmp_path), lung_layout([]), rows, [], models)
+    write_worklist(OutputFolder(tmp_path), lung_layout([]), rows, [], [], models)
     page = (tmp_path / "report.html").read_text("utf-8")
     assert page.count("<tr><td>") == 10_000 and len(page) < 4e6

@@ -115,7 +115,7 @@ def test_python_and_the_input_for_onnx_decline_too(manifest):
 
 def test_a_second_run_reads_only_what_has_changed(worklist, manifest, monkeypatch, screening):
     read, original = [], EyeReader.read
-    monkeypatch.setattr(EyeReader, "read", lambda self, v, past: read.append(v.patient_id) or original(self, v, past))
+    monkeypatch.setattr(EyeReader, "read", lambda self, v, *rest: read.append(v.patient_id) or original(self, v, *rest))
     saved_picture(manifest.with_name("cap.png"), np.ones((50, 50, 3), np.uint8))
     status, printed = screening("read", "eye", manifest, "--output", worklist.folder)
     assert (status, read) == (0, ["retake"]) and "1 to refer, 2 not judged, 1 routine" in printed

@@ -23,7 +23,7 @@ UNFIT = {
     "sideways": (np.rot90(BREAST), "turned"),
     "covered": (BREAST * ((abs(ROWS - 270) > 80) | (abs(COLUMNS - 170) > 80)), "field"),
     "redacted": (np.where((abs(ROWS - 330) < 55) & (abs(COLUMNS - 120) < 45), 120, BREAST), "field"),
-    "a third missing": (BREAST[:390], "field"),
+    "a third missing": (BREAST[:390], "field|no single breast"),
     "cut off": (BREAST[260:], "field|no single breast"),
     "blurred": (blurred(BREAST), "focus"),
     "burnt out": (BREAST * 2.6, "exposure|expected a mammogram|implant"),

@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 from skimage import data
 
+from common import api
 from common.demo.mammogram import synthetic_mammogram
 from common.errors import InputError, UngradableError
 from common.io.image import read_image
@@ -76,9 +77,12 @@ def test_the_wrong_kind_of_picture_is_refused(load, phantom):
     for pixels in (ct, synthetic_mammogram(), data.astronaut(), data.coffee()):
         with pytest.raises(InputError, match="expected a colour photograph of the retina"):
             load(LoadFundusd(), pixels)
-    for pixels in (ct, retina(), data.brick(), np.hstack([synthetic_mammogram(), synthetic_mammogram()[:, ::-1]])):
+    for pixels in (retina(), np.hstack([synthetic_mammogram(), synthetic_mammogram()[:, ::-1]])):
         with pytest.raises(InputError, match="expected a mammogram"):
             load(LoadMammogramd(), pixels)
+    for pixels in (ct, ct.repeat(2, 0).repeat(2, 1), data.brick()):
+        with pytest.raises(InputError, match=r"expected a mammogram|spot view"):
+            api.load("mammogram").score(pixels)
 
 
 @pytest.mark.parametrize("reader", [LoadFundusd(), LoadMammogramd()])

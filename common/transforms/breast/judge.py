@@ -27,6 +27,7 @@ _WORDS = {
 
 class BreastJudge(Judge):
     BUNDLE, PREPROCESSING, WORDS = BREAST_JUDGE, (LoadRadiographd, ViewRadiographd), _WORDS
+    MOST_ALIEN = 0.1
 
     def verdict(self, picture: Picture, placement: Placement, special: str = "") -> Verdict:
         """What rules a score out comes first, whether a manifest, the header or the network tells of it."""

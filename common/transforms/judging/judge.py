@@ -26,11 +26,13 @@ class Judge:
     Attributes:
         PREPROCESSING: the classes of its bundle's reader and to_input.
         WORDS: what a user is told, for each reason.
+        MOST_ALIEN: a picture is not merely poor, and so never scored, if the other reasons together are likelier.
     """
 
     BUNDLE: ClassVar[str]
     PREPROCESSING: ClassVar[tuple[type, type]]
     WORDS: ClassVar[Mapping[str, str]]
+    MOST_ALIEN: ClassVar[float] = 1
 
     def __init__(self, weights: Path) -> None:
         self.record = read_record(weights, self.BUNDLE)
@@ -61,7 +63,9 @@ class Judge:
         """The network's verdict on what its reader would give. A `suspected` fault needs a fifth of the doubt."""
         classes, reasons, detail = self.network.backbone.look(self.to_input.convert({"image": image})["image"][None])
         doubt, threshold = self.network.probabilities(classes)[0, 1], float(self.network.threshold)
-        reason = self.network.backbone.reasons[int(reasons.argmax())]
+        shares = dict(zip(self.network.backbone.reasons, reasons[0].softmax(0).tolist(), strict=True))
+        alien = {name: share for name, share in shares.items() if not Verdict(name).is_of_the_kind}
+        reason = max(alien if sum(alien.values()) > self.MOST_ALIEN else shares, key=shares.__getitem__)
         return self.says(
             suspected * bool(doubt >= threshold / 5) if doubt < threshold else reason, float(detail.sigmoid())
         )
