@@ -38,6 +38,7 @@ class Node:
         """Serve until `stopping` is set. Whatever is under way then is done again at the next start."""
         settings, peer = self.settings, self.settings.destination()
         worker.silence_libraries()
+        threading.excepthook = lambda failed: logger.warning("A connection broke off (%s).", failed.exc_type.__name__)
         output = OutputFolder(settings.output)
         output.check(())
         if not (output.path / FOLDER).exists():
