@@ -14,7 +14,6 @@ from common.exams.breast.result import BreastResult
 from common.exams.breast.views import view_name
 from common.exams.drawing import from_jpeg_uri
 from common.exams.eye.result import EyeResult
-from common.exams.lung.pictures import write_text
 from common.exams.sides import SIDES, Shot, SideCall
 from common.outputs.breast_exam import hanging
 from common.outputs.dicom import content
@@ -102,7 +101,9 @@ def _view(shot: Shot | None, side: str, view: str) -> Tile:
         start = np.rint(size * (mark["left"], mark["top"])).astype(int) - 10
         end = start + np.rint(size * (mark["width"], mark["height"])).astype(int) + 20
         cv2.rectangle(pixels, start.tolist(), end.tolist(), _AMBER, 3)
-        write_text(pixels, f"{mark['score']:.2f}", np.clip((start[0], end[1] + 26), 4, size - (62, 6)).tolist(), 0.9)
+        left, base = np.clip((start[0], end[1] + 40), 34, size - (80, 6)).tolist()
+        cv2.rectangle(pixels, (left - 3, base - 30), (left + 80, base + 6), (0, 0, 0), cv2.FILLED)
+        cv2.putText(pixels, f"{mark['score']:.2f}", (left, base), cv2.FONT_HERSHEY_SIMPLEX, 1.1, _AMBER, 2, cv2.LINE_AA)
     said = (
         f"scores {shot.scores['p_malignant']:.2f}."
         if shot.scores
