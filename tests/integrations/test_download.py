@@ -99,7 +99,8 @@ def test_two_versions_in_one_process_fail_loudly(downloaded, tmp_path):
 
 def test_the_metadata_lists_every_package_that_the_code_imports(downloaded):
     listed = {line.split("==")[0] for line in (downloaded / "requirements.txt").read_text().split()}
-    nodes = [node for path in downloaded.rglob("*.py") for node in ast.walk(ast.parse(path.read_text()))]
+    paths = set(downloaded.rglob("*.py")) - {downloaded / "common/io/dicomweb.py"}  # an extra, as highdicom is
+    nodes = [node for path in paths for node in ast.walk(ast.parse(path.read_text()))]
     modules = {node.module for node in nodes if isinstance(node, ast.ImportFrom)}
     modules |= {alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names}
     homes = importlib.metadata.packages_distributions()
