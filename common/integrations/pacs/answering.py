@@ -24,8 +24,8 @@ _WITHDRAWN = (
     "cannot be taken back: disregard it."
 )
 _PARTIAL = (
-    "Other images of this study came earlier, and have been deleted. This result covers only the later ones, and does "
-    "not replace the first. Send the whole study again."
+    "Some images that this study's first result rests on have been deleted. This one covers only what is held now, and "
+    "does not replace the first. Send the whole study again, with any earlier CT."
 )
 
 
@@ -85,6 +85,7 @@ class Answerer:
         images = sorted(content for own in members.values() for content in self.spool.contents(own))
         if short_hash(images) == last.get("images") and (is_partial or not self._has_other_past(last, past)):
             return {}
+        is_partial |= bool(last.get("compared")) and not past and not self._has_other_past(last, past)
         visit = replace(visit, name=f"E{studies[0].key[:10]}")
         before = [record for own in studies if (record := self.spool.record(own.exam))]
         replaced = {**(before[0] if before else {}), "filed": self._filed(studies)}
