@@ -2,6 +2,7 @@
 
 import io
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -109,6 +110,7 @@ def test_dcmqi_finds_each_outline_on_its_nodule_with_the_reported_volume(site, t
 
 
 def test_ohif_draws_the_outline_on_the_nodule_and_opens_each_report(site):
+    from playwright.sync_api import TimeoutError as TimedOut
     from playwright.sync_api import sync_playwright
 
     flags = ["--enable-unsafe-swiftshader", f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {rig.HOST}"]
@@ -122,18 +124,26 @@ def test_ohif_draws_the_outline_on_the_nodule_and_opens_each_report(site):
 
         canvas = page.locator("#viewerLayoutResizableViewportGridPanel canvas")
 
-        def show(patient, series):
-            page.goto(f"http://{rig.HOST}:{port}/viewer?StudyInstanceUIDs={rig.identity(patient)['StudyInstanceUID']}")
-            canvas.wait_for()
-            page.get_by_text(series).first.dblclick()
+        def show(patient, series, sign):
+            """OHIF can lose a click that comes while it is still laying a study out, so load it again if need be."""
+            for patience_s in (1, 3, 8, 20):
+                uid = rig.identity(patient)["StudyInstanceUID"]
+                page.goto(f"http://{rig.HOST}:{port}/viewer?StudyInstanceUIDs={uid}")
+                canvas.wait_for()
+                page.wait_for_timeout(1000 * patience_s)
+                page.get_by_text(series).first.dblclick()
+                with suppress(TimedOut):
+                    return sign.wait_for(timeout=10_000 + 3000 * patience_s)
+            page.screenshot(path=BUILD / "ohif-failed.png")
+            pytest.fail(f"OHIF does not open {series} of {patient}.")
 
         def outlined():
             shot = np.asarray(Image.open(io.BytesIO(canvas.screenshot())), int)
             red = shot[..., 0] - shot[..., 2] > 60
             return red.sum() > 400 and (shot, red)
 
-        show("patient-chest", "Outlines v2")
-        page.locator("[data-cy=yes-hydrate-btn]").click()
+        show("patient-chest", "Outlines v2", yes := page.locator("[data-cy=yes-hydrate-btn]"))
+        yes.click()
         page.locator("[data-cy=panelSegmentation-btn]").click()
         page.get_by_text("1: growing solid").first.click()
         page.mouse.move(0, 0)
@@ -148,8 +158,7 @@ def test_ohif_draws_the_outline_on_the_nodule_and_opens_each_report(site):
             ("patient-chest", "Report v2", "Long axis"),
             ("patient-breasts", "Report", "Score for cancer"),
         ):
-            show(patient, series)
-            page.locator("svg.svg-layer").get_by_text(label).first.wait_for()
+            show(patient, series, page.locator("svg.svg-layer").get_by_text(label).first)
             page.screenshot(path=BUILD / f"ohif-{patient}.png")
 
 
