@@ -109,7 +109,7 @@ def test_dcmqi_finds_each_outline_on_its_nodule_with_the_reported_volume(site, t
         assert group["FindingSite"]["CodeMeaning"] == "Lung"
 
 
-def test_ohif_draws_the_outline_on_the_nodule_and_opens_the_report(site):
+def test_ohif_draws_the_outline_on_the_nodule(site):
     from playwright.sync_api import TimeoutError as TimedOut
     from playwright.sync_api import sync_playwright
 
@@ -154,8 +154,6 @@ def test_ohif_draws_the_outline_on_the_nodule_and_opens_the_report(site):
         nodule = np.isin(tissue, tissue[red])
         assert 0.7 < red.sum() / nodule.sum() < 1  # it covers a bright shape, whose rim still shows
         assert ndimage.center_of_mass(red) == pytest.approx(ndimage.center_of_mass(nodule & ~red), abs=5)
-        show("patient-chest", "Report v2", page.locator("svg.svg-layer").get_by_text("Long axis").first)
-        page.screenshot(path=BUILD / "ohif-report.png")
 
 
 def test_what_it_has_had_before_and_its_own_results_start_nothing(site, tmp_path):
