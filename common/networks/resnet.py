@@ -3,7 +3,9 @@
 from monai.networks.nets import ResNet
 from monai.utils import look_up_option
 
-_LAYOUTS = {18: ("basic", [2, 2, 2, 2]), 50: ("bottleneck", [3, 4, 6, 3])}
+from common.networks.layers.bottleneck import Bottleneck
+
+_LAYOUTS = {18: ("basic", [2, 2, 2, 2]), 50: (Bottleneck, [3, 4, 6, 3])}
 
 
 def imagenet_resnet(depth: int) -> ResNet:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from common.exams.drawing import as_rgb, overlay
+from common.exams.drawing import overlay
 from common.exams.lung.measurements import EDGE_AT, Measurements
 from common.io.volume import Volume
 from common.transforms.lung.grids import centred_grid, resample, voxel_spacing_mm
@@ -68,7 +68,7 @@ def _grid(view: int, width_mm: float, centre_mm: np.ndarray) -> np.ndarray:
 
 def _grey(hu: np.ndarray, inside: np.ndarray) -> np.ndarray:
     low, high = _LUNG_WINDOW_HU
-    plane = np.rint(255 * as_rgb((hu - low) / (high - low)).clip(0, 1)).astype(np.uint8)
+    plane = cv2.cvtColor(np.rint(255 * ((hu - low) / (high - low)).clip(0, 1)).astype(np.uint8), cv2.COLOR_GRAY2RGB)
     plane[~inside] = _OUTSIDE
     return plane
 

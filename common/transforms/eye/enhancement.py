@@ -1,5 +1,6 @@
 """The paper's enhancement of a retina."""
 
+from functools import lru_cache
 from typing import Any
 
 import cv2
@@ -46,9 +47,16 @@ class EnhanceFundusd(ToInput):
             lab = cv2.cvtColor(image, cv2.COLOR_RGB2LAB)
             lab[..., 0] = cv2.createCLAHE(self.clip_limit, (8, 8)).apply(lab[..., 0])
             image = cv2.cvtColor(lab, cv2.COLOR_LAB2RGB)
-        weight = inside[..., None].astype(np.float32)
-        values = image.astype(np.float32)
+        values, weight = torch.from_numpy(image).permute(2, 0, 1).contiguous().float(), torch.from_numpy(inside).float()
         if self.sigma:
-            blurred = cv2.GaussianBlur(np.dstack([values * weight, weight]), (0, 0), self.sigma)
-            values = (4 * (values - blurred[..., :3] / np.maximum(blurred[..., 3:], 1e-3)) + 128).clip(0, 255)
-        return {"image": torch.from_numpy((values - 128) / 64 * weight).permute(2, 0, 1).contiguous()}
+            blur, coverage = _blur(len(image), self.sigma, self.radius)
+            values = (4 * (values - blur @ (values * weight) @ blur.T / coverage) + 128).clip(0, 255)
+        return {"image": (values - 128) / 64 * weight}
+
+
+@lru_cache(maxsize=2)
+def _blur(size: int, sigma: float, radius: float) -> tuple[torch.Tensor, torch.Tensor]:
+    """A Gaussian blur along one axis as a matrix, which is faster than so wide a filter; and the blurred circle."""
+    matrix = torch.from_numpy(cv2.GaussianBlur(np.eye(size, dtype=np.float32), (1, 0), sigma))
+    coverage = cv2.GaussianBlur(disc(size, radius).astype(np.float32), (0, 0), sigma)
+    return matrix, torch.from_numpy(coverage).clamp_min(1e-3)

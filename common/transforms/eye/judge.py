@@ -36,7 +36,7 @@ class RetinaJudge(Judge):
 
 def _plain_fault(retina: np.ndarray, frame_px: int) -> str:
     """A fault of size, shape or darkness. The network's input is stretched and brightened, so it can miss these."""
-    sides, inside = sorted(retina.shape[:2]), retina.any(axis=2)
+    sides, inside = sorted(retina.shape[:2]), (retina[..., 0] + retina[..., 1] + retina[..., 2]) > 0
     is_small = any(own < fewest for own, fewest in zip(sides, _FEWEST_PX, strict=True))
     is_cut = sides[0] < _NARROWEST * sides[1] or inside.mean() < _LEAST_FILLED
     if is_cut or (is_small and frame_px > 2 * _FEWEST_PX[1]):

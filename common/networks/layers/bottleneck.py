@@ -1,0 +1,39 @@
+"""ResNet's bottleneck, with a faster way to score on a CPU."""
+
+import torch
+from monai.networks.nets.resnet import ResNetBottleneck
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class Bottleneck(ResNetBottleneck):
+    """MONAI's block, with its weights and results. In scoring, its 1x1 convolutions do their batch norms' work too.
+
+    Example:
+        >>> Bottleneck(64, 16, spatial_dims=2)(torch.rand(2, 64, 8, 8)).shape
+        torch.Size([2, 64, 8, 8])
+    """
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not torch.jit.is_scripting():  # noqa: SIM102 (TorchScript only skips a block under this bare test)
+            if not (self.training or torch.is_grad_enabled() or torch.jit.is_tracing()) and x.is_cpu:
+                return self._folded(x)
+        out = self.act(self.bn1(self.conv1(x)))
+        out = self.bn3(self.conv3(self.act(self.bn2(self.conv2(out)))))
+        out += x if self.downsample is None else self.downsample(x)
+        return self.act(out)
+
+    @torch.jit.unused
+    def _folded(self, x: Tensor) -> Tensor:
+        out = self.act(_normed(x, self.conv1, self.bn1))
+        out = _normed(self.act(self.bn2(self.conv2(out))), self.conv3, self.bn3)
+        out += x if self.downsample is None else _normed(x, *self.downsample.children())  # type: ignore[union-attr]
+        return self.act(out)
+
+
+def _normed(x: Tensor, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> Tensor:
+    """norm(conv(x)), by scaling whichever has fewer values: the weights, or the output."""
+    if norm.running_mean is None or norm.running_var is None or norm.training or x[0, 0].numel() < x.shape[1]:
+        return norm(conv(x))
+    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
+    return F.conv2d(x, conv.weight * scale[:, None, None, None], norm.bias - scale * norm.running_mean, conv.stride)
