@@ -94,6 +94,11 @@ class Case:
         files = {"image": str(self.image)} | ({"mask": str(self.mask)} if self.mask else {})
         return self.cells | files | {name: n for name, n in numbers.items() if n is not None}
 
+    @property
+    def scan(self) -> tuple[Path, str]:
+        """What the cases of one scan share."""
+        return self.image, self.cells.get("series_uid", "")
+
     def request(self) -> dict[str, Any]:
         """The dictionary that a bundle's preprocessing takes."""
         if self.point is None:
@@ -242,5 +247,5 @@ def special_in(case: Case) -> str:
 def by_scan(cases: Sequence[Case]) -> list[int]:
     """The cases' indices, ordered so that each scan's cases are together and the scan is read once."""
     first: dict[tuple[Path, str], int] = {}
-    ranks = [first.setdefault((case.image, case.cells.get("series_uid", "")), i) for i, case in enumerate(cases)]
+    ranks = [first.setdefault(case.scan, i) for i, case in enumerate(cases)]
     return sorted(range(len(cases)), key=ranks.__getitem__)

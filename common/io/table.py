@@ -5,7 +5,7 @@ import io
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from common.errors import InputError
 from common.io.files import written_aside
 from common.io.spreadsheet import SHEET_SUFFIXES, sheet_rows
 
+Rows = Sequence[Mapping[str, Any]]
 MAX_ROWS = 1_000_000
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", *SHEET_SUFFIXES)
 _HEADER_WITHIN_ROWS = 50

@@ -10,13 +10,13 @@ from common.data.visits import Visit
 from common.errors import InputError, UngradableError, find_input_error
 from common.io.files import short_hash
 from common.io.output_folder import OutputFolder
+from common.io.table import Rows
 from common.outputs.worklist import Layout
 from common.weights.record import ModelInfo
 
 # Its `key`, the exam's `name`, the `exam`'s cells and its `findings`. With DICOM results, also their paths as `dicom`,
 # what is `filed` in each study, or else why it is `unfiled`.
 Record = dict[str, Any]
-Rows = Sequence[Mapping[str, Any]]
 Past = Sequence[tuple[Visit, Record]]  # a patient's exams so far
 MOST_TRIES = 3
 CRASHED = f"The program was stopped {MOST_TRIES} times while reading this exam, perhaps for lack of memory."
@@ -27,9 +27,11 @@ class ExamReader(Protocol):
 
     Attributes:
         UNREAD: the cells of an exam that could not be read.
+        USES_EVERY_CORE: one exam does, and takes much memory, so exams are read in turn.
     """
 
     UNREAD: ClassVar[Mapping[str, Any]]
+    USES_EVERY_CORE: ClassVar[bool]
     infos: list[ModelInfo]
     layout: Layout
 
@@ -77,10 +79,9 @@ class Recorder:
         own = visit.name, visit.stamp(), visit.problem, visit.remark
         return short_hash(__version__, weights, own, before, self.notes, self.dicom)
 
-    def record(self, visit: Visit, past: Past, replaced: Record, problem: str = "") -> Record:
-        """Read an exam, unless a `problem` forbids it. `replaced` is its last record, or {}."""
-        record: Record = {"key": self.key(visit, past), "name": visit.name, "filed": replaced.get("filed", {})}
-        self._replaced = replaced
+    def record(self, visit: Visit, past: Past, replaced: Record, problem: str = "", key: str = "") -> Record:
+        """Read an exam, unless a `problem` forbids it. `replaced` is its last record, or {}. `key` may be known."""
+        record: Record = {"key": key or self.key(visit, past), "name": visit.name, "filed": replaced.get("filed", {})}
         identity = {"exam": visit.name, "patient_id": visit.patient_id, "study_date": str(visit.date or "")}
         known = identity | {"study_uid": visit.study_uid, "source": str(visit.source)}
         try:
@@ -88,33 +89,33 @@ class Recorder:
                 raise InputError(problem)
             result = self.reader.read(visit, past, replaced.get("findings", ()))
             exam, findings = result.rows()
-            return self._written(record, visit, known | exam, [identity | row for row in findings], result)
+            cells = {"exam": known | exam, "findings": [identity | row for row in findings]}
+            return self._written(record | cells, replaced, visit, result)
         except Exception as error:
             if self._is_the_outputs(error):
                 raise
             status = "ungradable" if isinstance(error, UngradableError) and not visit.remark else "error"
             message = f"{reason_for(error)} {visit.remark}".strip()
         exam = known | {"status": status, "message": message, "decision": "ungradable", **self.reader.UNREAD}
-        return self._written(record, visit, exam, [], None)
+        return self._written(record | {"exam": exam, "findings": []}, replaced, visit, None)
 
     def files_of(self, record: Record) -> list[str]:
         return [*filter(None, map(record["exam"].get, self.reader.layout.all_files)), *record.get("dicom", ())]
 
-    def _written(self, record: Record, visit: Visit, exam: dict[str, Any], findings: Rows, result: Any) -> Record:
-        record = record | {"exam": exam, "findings": findings}
+    def _written(self, record: Record, replaced: Record, visit: Visit, result: Any) -> Record:
         if self.dicom:
-            record |= self._filed(record, visit, result)
-        exam |= self.reader.write(self.output, exam, findings, result, self.notes)
+            record |= self._filed(record, replaced, visit, result)
+        record["exam"] |= self.reader.write(self.output, record["exam"], record["findings"], result, self.notes)
         return record
 
-    def _filed(self, record: Record, visit: Visit, result: Any) -> Record:
+    def _filed(self, record: Record, replaced: Record, visit: Visit, result: Any) -> Record:
         """DICOM results that cannot be made do not cost the exam its decision."""
         from common.outputs.dicom.exam_results import ExamResults  # highdicom is an extra
 
         exam, folder = record["exam"], f"exams/{visit.name}"
-        if self._says_the_same(record):
-            exam["dicom_sr"] = self._replaced["exam"]["dicom_sr"]
-            return {"dicom": self._replaced["dicom"]}
+        if self._says_the_same(record, replaced):
+            exam["dicom_sr"] = replaced["exam"]["dicom_sr"]
+            return {"dicom": replaced["dicom"]}
         results = ExamResults(self.reader.layout.kind, visit, exam, record["findings"], result, self.reader.infos)
         try:
             files, filed = results.files(record["filed"])
@@ -127,9 +128,8 @@ class Recorder:
         exam["dicom_sr"] = f"{folder}/report.dcm"
         return {"dicom": [f"{folder}/{name}" for name in files], "filed": record["filed"] | filed}
 
-    def _says_the_same(self, record: Record) -> bool:
+    def _says_the_same(self, record: Record, last: Record) -> bool:
         """An exam with an error is read again at each run, which must not add a result to its study each time."""
-        last = self._replaced
         is_same = last.get("is_whole") and last["key"] == record["key"] and "dicom" in last
         if not is_same or any(last["exam"].get(name) != cell for name, cell in record["exam"].items()):
             return False

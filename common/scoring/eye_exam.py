@@ -11,8 +11,9 @@ from common.exams.drawing import jpeg_uri
 from common.exams.eye.result import EyeResult
 from common.exams.sides import Viewed
 from common.io.output_folder import OutputFolder
+from common.io.table import Rows
 from common.outputs.eye_exam import eye_layout, write_exam
-from common.scoring.exam_record import Past, Rows
+from common.scoring.exam_record import Past
 from common.scoring.picture_exam import PictureReader
 from common.scoring.prepared import Prepared
 from common.transforms.eye.outlining import PHOTOGRAPHIC_MODALITIES

@@ -1,6 +1,8 @@
 """Reading the studies that a DICOMweb server holds, and storing their results there."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from tqdm import tqdm
 
@@ -11,6 +13,7 @@ from common.io.dicomweb import Server
 from common.io.files import short_hash
 from common.scoring.worklist import ReadJob, Worklist
 
+Item = TypeVar("Item")
 DOWNLOADS = "downloads"
 _MOST_FAILURES = 5  # in a row, after which the server is taken to be down
 _DOWN = "It was not tried, since the server had failed several times in a row. Run the command again."
@@ -21,15 +24,8 @@ def read_from(server: Server, job: ReadJob, store: bool) -> Worklist:
     with job.output:
         job.team.lead(lambda: job.output.claim().check(()))
         folders = {_folder_of(job, study): study for study in job.team.lead(server.studies)}
-        problems, failures = dict[Path, str](), 0
-        for (folder,) in tqdm(job.team.share([own] for own in folders), "Fetching", unit="study", disable=None):
-            try:
-                if failures >= _MOST_FAILURES:
-                    raise InputError(_DOWN)
-                server.download(folders[folder], folder)
-                failures = 0
-            except InputError as error:
-                problems[folder], failures = str(error), failures + 1
+        share = [folder for (folder,) in job.team.share([own] for own in folders)]
+        problems = _ask_each(lambda own: server.download(folders[own], own), share, "Fetching")
         problems = dict(sorted(item for own in job.team.gather(problems) for item in own.items()))
         whole = [folder for folder in folders if folder not in problems]
         unread = [_unread(folder, folders[folder], problem) for folder, problem in problems.items()]
@@ -49,13 +45,19 @@ def _unread(folder: Path, study: dict[str, str], problem: str) -> Visit:
 
 
 def _store(server: Server, worklist: Worklist) -> dict[str, str]:
-    problems, failures = {}, 0
-    for name, files in tqdm(worklist.dicom.items(), "Storing", unit="exam", disable=None):
+    problems = _ask_each(lambda name: server.store(worklist.dicom[name]), list(worklist.dicom), "Storing")
+    return {name: f"they were not stored. {problem}" for name, problem in problems.items()}
+
+
+def _ask_each(ask: Callable[[Item], None], items: Sequence[Item], title: str) -> dict[Item, str]:
+    """Return why the server failed, for each item that it did."""
+    problems, failures = dict[Item, str](), 0
+    for item in tqdm(items, title, unit="study", disable=None):
         try:
             if failures >= _MOST_FAILURES:
                 raise InputError(_DOWN)
-            server.store(files)
+            ask(item)
             failures = 0
         except InputError as error:
-            problems[name], failures = f"they were not stored. {error}", failures + 1
+            problems[item], failures = str(error), failures + 1
     return problems

@@ -2,9 +2,11 @@
 
 import json
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
+
+from common.io.files import written_aside
 
 
 class Journal:
@@ -31,6 +33,11 @@ class Journal:
     def append(self, entry: dict[str, Any]) -> None:
         with self._own.open("a", encoding="utf-8") as file:
             file.write(json.dumps(entry) + "\n")
+
+    def rewrite(self, entries: Iterable[dict[str, Any]]) -> None:
+        """Keep only these, while no other process writes."""
+        with written_aside(self.path) as temporary, temporary.open("w", encoding="utf-8") as file:
+            file.writelines(json.dumps(entry) + "\n" for entry in entries)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         with self.path.open(encoding="utf-8") as file:

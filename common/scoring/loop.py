@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain
 from typing import Any
 
 from ignite.engine import Engine, Events
@@ -12,6 +12,7 @@ from tqdm import tqdm
 from common.errors import UngradableError
 from common.exams.lung.reading import held_out_request
 from common.networks.classifier import Classifier
+from common.scoring.batches import batch_size, batches_of
 from common.scoring.cases import attempt_each, full_precision, problem_from
 from common.scoring.model import Model
 from common.scoring.prepared import Prepared, prepare
@@ -21,7 +22,7 @@ from common.transforms.judging.judge import judges_of
 from common.transforms.pipeline import Pipeline
 from common.weights.recipe import Recipe
 
-_MOST_TOGETHER = 32  # cases of one scan that one worker takes
+_GROUPS_IN_FLOW = 16  # that a GPU takes without a pause, between two steps of the progress bar
 
 
 class PendingCases(IterableDataset):
@@ -39,12 +40,12 @@ class PendingCases(IterableDataset):
         results.judges = judges_of(*self.pipelines)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
-        return self.batches(self.results.begin(), "Scoring")
-
-    def batches(self, indices: Sequence[int], title: str | None = None) -> Iterator[dict[str, Any]]:
-        results = self.results
         with full_precision():
-            yield from attempt_each(results.cases, indices, self._batch, results.fail, title, results.decline)
+            yield from self.read(list(chain(*self.results.begin())), "Scoring")
+
+    def read(self, indices: Sequence[int], title: str | None = None) -> Iterator[dict[str, Any]]:
+        results = self.results
+        return attempt_each(results.cases, indices, self._batch, results.fail, title, results.decline)
 
     def _batch(self, index: int) -> dict[str, Any]:
         results, case = self.results, self.results.cases[index]
@@ -89,22 +90,32 @@ class RecordResults:
 
 
 def score_all(models: Sequence[Model], results: Results) -> Results:
-    """Score each pending case with every model before the next is read, so that a scan is read once."""
+    """Score the pending cases with every model, a batch at a time. A scan is read once for them all."""
     results.open()
     recorder, networks = RecordResults(results), [model.network for model in models]
-    pending = PendingCases(results, [model.pipeline for model in models])
+    pending, on_gpu = PendingCases(results, [model.pipeline for model in models]), networks[0].scale.is_cuda
+    size = batch_size(len(results.cases), results.task.needs_point, on_gpu)
 
-    def score(indices: Sequence[int]) -> Any:
-        for batch in pending.batches(indices):
-            recorder.record(batch, map(Model.infer, models, batch["prepared"].inputs), networks)
+    def record(started: Iterable[tuple[Any, ...]]) -> None:
+        for case, *outputs in started:
+            recorder.record(case, (output() for output in outputs), networks)
+
+    def score(groups: Sequence[Sequence[int]]) -> Any:
+        """A batch is recorded only once the next has been read, so that a GPU scores it meanwhile."""
+        started: Iterable[tuple[Any, ...]] = ()
+        for batch in (own for group in groups for own in batches_of(results.cases, group, size, pending.read)):
+            record(started)
+            inputs = zip(*(case["prepared"].inputs for case in batch), strict=True)
+            started = zip(batch, *map(Model.start, models, inputs), strict=True)
+        record(started)
+        indices = list(chain(*groups))
         return len(indices), results.part(indices)
 
-    with results.output:
-        indices = results.begin()
-        scans = (list(own) for _, own in groupby(indices, lambda index: results.cases[index].image))
-        groups = [own[start : start + _MOST_TOGETHER] for own in scans for start in range(0, len(own), _MOST_TOGETHER)]
-        with tqdm(desc="Scoring", total=len(indices), unit="case", mininterval=1, disable=None) as bar:
-            for count, part in spread(score, groups):
+    with results.output, full_precision():
+        groups, step = results.begin(size), _GROUPS_IN_FLOW if on_gpu else 1
+        shares, total = [groups[start : start + step] for start in range(0, len(groups), step)], sum(map(len, groups))
+        with tqdm(desc="Scoring", total=total, unit="case", mininterval=1, disable=None) as bar:
+            for count, part in spread(score, shares, total):
                 results.merge(part)
                 bar.update(count)
         results.close()

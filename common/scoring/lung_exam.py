@@ -23,12 +23,13 @@ from common.exams.lung.result import Entry, LungResult, graded
 from common.exams.lung.series import Choice, choose_series
 from common.exams.lung.tracking import tracked
 from common.io.output_folder import OutputFolder
+from common.io.table import Rows
 from common.io.volume import Volume
 from common.outputs.lung_exam import lung_layout, write_exam
 from common.outputs.predictions import joint_threshold, result_cells, result_columns
 from common.scoring.cases import full_precision
 from common.scoring.detector import Detector
-from common.scoring.exam_record import Past, Rows
+from common.scoring.exam_record import Past
 from common.scoring.model import Model
 from common.scoring.prepared import prepare
 from common.transforms.chest.quality import image_limits
@@ -39,6 +40,7 @@ class LungReader:
     """The detector, and the classifiers with their outliner."""
 
     UNREAD: ClassVar[Mapping[str, Any]] = {"lung_rads": "0", "follow_up": FOLLOW_UP["0"]}
+    USES_EVERY_CORE: ClassVar[bool] = True
 
     detector: Detector
     models: Sequence[Model]

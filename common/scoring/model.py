@@ -1,7 +1,9 @@
 """A bundle's network and preprocessing, ready to score."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -96,7 +98,23 @@ class Model:
     def infer(self, batch: torch.Tensor) -> Any:
         """Apply the inferer and then the postprocessing, as MONAI's evaluator does, and return `pred`."""
         image = batch.to(self.network.scale.device)
-        output = {"image": image, "label": None, "pred": self.inferer(image, self.network)}
+        return self._postprocessed(image, self.inferer(image, self.network))
+
+    @torch.no_grad()
+    def start(self, inputs: Sequence[torch.Tensor]) -> list[Callable[[], Any]]:
+        """Apply the inferer to several cases at once, and return for each a function that gives what `infer` would.
+
+        A GPU works on them while the caller goes on. If they cannot go together, as when memory is short, each goes
+        alone, and so an error costs only its own case.
+        """
+        with suppress(Exception):
+            images = torch.cat(list(inputs)).to(self.network.scale.device)
+            cases = zip(images.split(1), self.inferer(images, self.network).split(1), strict=True)
+            return [partial(self._postprocessed, *case) for case in cases]
+        return [partial(self.infer, image) for image in inputs]
+
+    def _postprocessed(self, image: torch.Tensor, pred: Any) -> Any:
+        output = {"image": image, "label": None, "pred": pred}
         if self.postprocessing:
             _, output = engine_apply_transform({"image": image}, output, self.postprocessing)
         return output["pred"]

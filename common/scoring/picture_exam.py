@@ -31,6 +31,7 @@ class PictureReader:
     """
 
     UNREAD: ClassVar[Mapping[str, Any]] = {}
+    USES_EVERY_CORE: ClassVar[bool] = False
     MODALITIES: ClassVar[Collection[str]]
     NO_PICTURE: ClassVar[str]
     TWICE: ClassVar[str]

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from common.io.output_folder import OutputFolder
 from common.outputs.attachments import attachments_in, check_sr_sources, remove_other_attachments, write_attachments
 from common.outputs.outcomes import Outcomes
 from common.outputs.result_files import RESULT_FILES, write_tables
+from common.scoring.batches import groups_of
 from common.scoring.journal import Journal
 from common.scoring.leaks import SEEN, LeakCheck
 from common.scoring.team import ALONE, Team
@@ -93,12 +93,12 @@ class Results(Outcomes):
         self.output.refuse_others(theirs)
         self.output.check([*RESULT_FILES, *attachments_in(self.output, self.attachments)])
 
-    def begin(self) -> list[int]:
-        """Take the folder, and return this process's share of the cases that are still to score, a scan at a time."""
+    def begin(self, batch_size: int = 1) -> list[Sequence[int]]:
+        """Take the folder, and return this process's share of the cases that are still to score, in their groups."""
         if self.team.size > 1:
             self.team.agree(short_hash([own.image for own in self.cases], [own.hashes for own in self.models]))
-        scans = groupby(self.team.lead(self._pending), lambda index: self.cases[index].image)
-        return [index for own in self.team.share(list(indices) for _, indices in scans) for index in own]
+        pending, groups = self.team.lead(lambda: (set(self._pending()), groups_of(self.cases, batch_size)))
+        return self.team.share(filter(None, ([index for index in group if index in pending] for group in groups)))
 
     def _pending(self) -> list[int]:
         self.output.claim()

@@ -20,12 +20,12 @@ _FEWEST_EACH = 4
 _work: Callable[[Any], Any]  # in a worker
 
 
-def spread(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+def spread(work: Callable[[Item], Result], items: Sequence[Item], cases: int) -> Iterator[Result]:
     """Give `work`'s result for each item, in order. It may run in forks of this process, which share the weights.
 
-    There is one for each of torch's threads, on Linux without a GPU, if there are enough items.
+    There is one for each of torch's threads, on Linux without a GPU, if the items hold enough `cases`.
     """
-    count = min(torch.get_num_threads(), len(items) // _FEWEST_EACH)
+    count = min(torch.get_num_threads(), len(items), cases // _FEWEST_EACH)
     is_free = threading.current_thread() is threading.main_thread() and not multiprocessing.current_process().daemon
     if (
         count < max(2, torch.get_num_threads() / 2)

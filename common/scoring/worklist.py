@@ -101,8 +101,10 @@ class ReadJob:
         with self.output:
             self._last, self._tries = self.team.lead(self._begin)
             patients = self.team.share(list(own) for _, own in groupby(visits, lambda own: own.patient or object()))
-            each = map if self.layout.kind == "lung" else spread  # a CT uses every core itself, and much memory
-            read: Any = chain.from_iterable(each(self._read, patients))
+            alone = self.recorder.reader.USES_EVERY_CORE
+            read: Any = chain.from_iterable(
+                map(self._read, patients) if alone else spread(self._read, patients, len(patients))
+            )
             read = tqdm(read, "Reading", sum(map(len, patients)), unit="exam", disable=None)
             named = {record["name"]: record for own in self.team.gather(list(read)) for record in own}
             records = [named[visit.name] for visit in visits]
@@ -140,13 +142,14 @@ class ReadJob:
         if is_sound and all((self.output.path / name).is_file() for name in self.recorder.files_of(last)):
             return last
         self._journal.append({"key": key, "name": visit.name})
-        record = self.recorder.record(visit, past, last, CRASHED * (self._tries[key] >= MOST_TRIES))
+        record = self.recorder.record(visit, past, last, CRASHED * (self._tries[key] >= MOST_TRIES), key)
         self._journal.append(record)
         return record
 
     def _end(self, worklist: Worklist, records: Sequence[Record]) -> None:
         """Write the tables. Delete an earlier job's files of exams that this one lacks; edited ones are the user's."""
         self._journal.merge()
+        self._journal.rewrite({entry["name"]: entry for entry in self._journal if "exam" in entry}.values())
         worklist.write(self.recorder)
         others = set(self._exam_files()) - {name for record in records for name in self.recorder.files_of(record)}
         for name in others.difference(self.output.not_ours(others)):

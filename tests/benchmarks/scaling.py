@@ -1,5 +1,6 @@
 """Evaluating anisotropic weights that do not outline on many rows, from reading the manifest to writing the report."""
 
+import resource
 import shutil
 import time
 
@@ -12,7 +13,8 @@ def measure(manifest, weights, output):
     start = time.perf_counter()
     results = api.evaluate("anisotropic", manifest, output, weights=weights)
     assert len(results.probabilities) == len(results.cases)
-    return time.perf_counter() - start, memory_mb("VmHWM"), (output / "report.html").stat().st_size / 1e6
+    seconds, workers_mb = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
+    return seconds, max(memory_mb("VmHWM"), workers_mb), (output / "report.html").stat().st_size / 1e6
 
 
 def row(folder, count, weights):
@@ -29,6 +31,6 @@ def run(folder):
     others = labelled_set(folder / "others", "nodule", seed=1)
     weights = api.train("anisotropic", others, folder / "run", variant="labels_only", settings={"epochs": 1})
     table(
-        ["Rows", "Time", "Peak memory", "Report"],
+        ["Rows", "Time", "Peak memory of a process", "Report"],
         (row(folder / str(count), count, weights) for count in (1000, 10_000)),
     )

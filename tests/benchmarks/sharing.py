@@ -1,4 +1,4 @@
-"""`screening read lung` on four patients' exams, from the command to the worklist."""
+"""`screening read lung` on sixteen patients' exams, from the command to the worklist."""
 
 import subprocess
 import sys
@@ -14,8 +14,8 @@ BIN = Path(sys.executable).parent
 
 
 def run(folder):
-    for number in range(4):
-        phantom = whole_chest([Ball((80, 30, -20), 8 + number), Ball((-84, -26, -8), 6)], slice_mm=1)
+    for number in range(16):
+        phantom = whole_chest([Ball((80, 30, -20), 8 + number % 4), Ball((-84, -26, -8), 6)], slice_mm=1)
         write_slices(dicom_slices(phantom, PatientID=str(number)), folder / "in" / str(number))
     launchers = {"one": [], "two": [BIN / "torchrun", "--standalone", "--nproc-per-node", "2", "--no-python"]}
     read = [BIN / "screening", "read", "lung", folder / "in", "--output"]

@@ -20,7 +20,7 @@ from common.transforms.judging.judge import judges_of
 from tests.benchmarks.measuring import fastest, table
 from tests.samples import labelled_set, read_csv, retina, saved_picture, write_csv
 
-PICTURES, ROWS = 24, 1000
+PICTURES, ROWS = (("retinopathy", 24), ("retinopathy", 120), ("mammogram", 24)), 1000
 DRAW = {
     "retinopathy": lambda number: np.rot90(retina(512), number),
     "mammogram": lambda number: cv2.resize(synthetic_mammogram(number % 2, number), (410, 512)),
@@ -44,14 +44,20 @@ def in_onnxruntime(network, shape, count):
     return lambda: [session.run(None, {"image": image.numpy()}) for _ in range(count)]
 
 
-def pictures(name, folder):
-    for number in range(PICTURES):
+def pictures(name, count, folder):
+    folder = folder / str(count)
+    for number in range(count):
         saved_picture(folder / name / f"{number}.png", DRAW[name](number))
     (judge,) = judges_of((model := api.load(name, device="cpu")).pipeline)
-    peers = [in_onnxruntime(model.network, model.input_shape(), PICTURES)]
-    peers.append(in_onnxruntime(judge.network, judge.record["input_shape"], PICTURES))
+    peers = [in_onnxruntime(model.network, model.input_shape(), count)]
+    peers.append(in_onnxruntime(judge.network, judge.record["input_shape"], count))
     ours, *networks = fastest([partial(job, model, folder / name, folder / "out"), *peers], 2)
-    return name, *(f"{1000 * own / PICTURES:.0f} ms" for own in (ours, sum(networks))), f"{ours / sum(networks):.2f}"
+    return (
+        name,
+        count,
+        *(f"{1000 * own / count:.0f} ms" for own in (ours, sum(networks))),
+        f"{ours / sum(networks):.2f}",
+    )
 
 
 def nodules(folder):
@@ -62,13 +68,13 @@ def nodules(folder):
         shutil.copyfile(folder / samples[number % 20]["image"], folder / row["image"])
     ours = partial(job, api.load("dirlean", device="cpu"), write_csv(folder / "many.csv", rows), folder / "out")
     (together,) = fastest([ours], 1)
-    with patch.object(loop, "spread", map):
+    with patch.multiple(loop, spread=lambda work, items, _: map(work, items), batch_size=lambda *_: 1):
         (singly,) = fastest([ours], 1)
     return f"{ROWS:,}", f"{together:.0f} s", f"{singly:.0f} s", f"{singly / together:.2f}"
 
 
 def run(folder):
-    header = ["Bundle", "Ours, a picture", "Its network and judge alone, in onnxruntime", "Times as long"]
-    table(header, (pictures(name, folder) for name in DRAW))
+    header = ["Bundle", "Pictures", "Ours, a picture", "Its network and judge alone, in onnxruntime", "Times as long"]
+    table(header, (pictures(*own, folder) for own in PICTURES))
     print()
     table(["Nodule rows", "Ours", "One at a time", "Times faster"], [nodules(folder)])

@@ -73,7 +73,7 @@ def test_users_text_stays_text_and_their_columns_are_kept(nodule_set, tmp_path):
 
 def test_an_interrupted_job_resumes_and_rescores_only_what_changed(nodule_set, tmp_path, monkeypatch):
     manifest = shutil.copytree(nodule_set.parent, tmp_path / "in") / "labels.csv"
-    calls, score = [], Model.infer
+    calls, score = [], Model.start
 
     def interrupted(self, batch):
         calls.append(None)
@@ -81,7 +81,7 @@ def test_an_interrupted_job_resumes_and_rescores_only_what_changed(nodule_set, t
             raise KeyboardInterrupt
         return score(self, batch)
 
-    monkeypatch.setattr(Model, "infer", interrupted)
+    monkeypatch.setattr(Model, "start", interrupted)
     with pytest.raises(KeyboardInterrupt):
         api.predict("cnn_elm", manifest, tmp_path / "out")
     assert not (tmp_path / "out/predictions.csv").exists()

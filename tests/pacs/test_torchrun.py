@@ -41,8 +41,8 @@ def test_read(tmp_path):
 
 def test_predict(tmp_path):
     rows = read_csv(manifest := labelled_set(tmp_path / "in", "nodule", 6))
-    write_csv(manifest, [*rows, rows[0] | {"image": "lost.nii"}, rows[1]])
+    write_csv(manifest, [*rows, rows[0] | {"image": "lost.nii"}, *rows[1:] * 9])  # enough to be scored in batches
     alone("predict", "anisotropic", manifest, "-o", tmp_path / "one")
     shared("predict", "anisotropic", manifest, "-o", tmp_path / "two")
-    assert [row["status"] for row in read_csv(tmp_path / "two/predictions.csv")] == ["ok"] * 6 + ["error", "ok"]
+    assert [row["status"] for row in read_csv(tmp_path / "two/predictions.csv")] == ["ok"] * 6 + ["error"] + ["ok"] * 45
     assert same(tmp_path, "predictions.csv", "report.html") and (tmp_path / "two/.written.jsonl.1").exists()

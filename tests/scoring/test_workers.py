@@ -24,10 +24,10 @@ def threads():
 
 def test_results_keep_their_order_and_a_killed_worker_is_an_error(threads):
     threads(2)
-    numbers, processes = zip(*spread(lambda number: (number, os.getpid()), range(20)), strict=True)
+    numbers, processes = zip(*spread(lambda number: (number, os.getpid()), range(20), 20), strict=True)
     assert numbers == tuple(range(20)) and os.getpid() not in processes
     with pytest.raises(InputError, match="A worker was killed"):
-        list(spread(lambda _: os.kill(os.getpid(), signal.SIGKILL), range(20)))
+        list(spread(lambda _: os.kill(os.getpid(), signal.SIGKILL), range(20), 20))
 
 
 def test_an_evaluation_writes_the_same_files(threads, nodule_set, tmp_path):

@@ -1,8 +1,7 @@
 """The id by which DICOM results follow one nodule from year to year."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from pydicom.uid import generate_uid
@@ -10,8 +9,7 @@ from pydicom.uid import generate_uid
 from common.data.manifest import POINT_COLUMNS
 from common.data.visits import Visit
 from common.exams.lung.result import Entry
-
-Rows = Sequence[Mapping[str, Any]]
+from common.io.table import Rows
 
 
 def tracked(entries: Sequence[Entry], visit: Visit, earlier: Rows, replaced: Rows) -> list[Entry]:

@@ -8,13 +8,15 @@ from common.data.visits import Visit, visits_from
 from common.errors import UngradableError
 from common.io.dicom_file import quiet_pydicom, text_of
 from common.io.output_folder import OutputFolder
+from common.io.table import Rows
 from common.outputs.worklist import Layout, write_exam_page
-from common.scoring.exam_record import Past, Rows
+from common.scoring.exam_record import Past
 from common.weights.record import ModelInfo
 
 
 class OtherReader:
     UNREAD: ClassVar[Mapping[str, Any]] = {}
+    USES_EVERY_CORE: ClassVar[bool] = False
 
     def __init__(self) -> None:
         self.infos: list[ModelInfo] = []

@@ -22,25 +22,24 @@ def structured_report(finding: Finding, task: Task, models: Sequence[ModelInfo],
         raise InputError("it was not read from DICOM.")
     with sound_headers():
         source = identity_of(region.header)
-        frames = [region.frame + 1] if int(region.header.get("NumberOfFrames") or 1) > 1 else None
-        image = hd.sr.SourceImageForMeasurement(source.SOPClassUID, source.SOPInstanceUID, frames)
-        group = _group(region, source, frames, _findings(finding, task, models, image))
+        image = hd.sr.SourceImageForMeasurement(*content.reference_to(source, region.frame))
+        group = _group(region, source, _findings(finding, task, models, image))
         report = content.measurement_report(region.procedure, [source], [group])
         series = {"series_number": 10_000 + row, "series_description": f"Result of row {row} {MARK}"}
         return encoded(content.document(hd.sr.Comprehensive3DSR, [source], report, **series))
 
 
-def _group(region: Region, source: Dataset, frames: list[int] | None, findings: dict[str, Any]) -> Any:
+def _group(region: Region, source: Dataset, findings: dict[str, Any]) -> Any:
     """The results, tied to a whole image or to a point: in the patient if there is a frame of reference."""
-    image = source.SOPClassUID, source.SOPInstanceUID
+    image = content.reference_to(source, region.frame)
     if region.kind is None or region.point_lps_mm is None or region.pixel is None:
         findings["measurements"][0][0].ContentSequence.append(hd.sr.CoordinatesForMeasurement(*content.box_in(source)))
-        sources = [hd.sr.SourceImageForMeasurementGroup(*image)]
+        sources = [hd.sr.SourceImageForMeasurementGroup(*image[:2])]
         return hd.sr.MeasurementsAndQualitativeEvaluations(source_images=sources, **findings)
     if source.get("FrameOfReferenceUID"):
         point: Any = hd.sr.ImageRegion3D("POINT", region.point_lps_mm[None], source.FrameOfReferenceUID)
     else:
-        point = hd.sr.ImageRegion("POINT", region.pixel[None] + 0.5, hd.sr.SourceImageForRegion(*image, frames))
+        point = hd.sr.ImageRegion("POINT", region.pixel[None] + 0.5, hd.sr.SourceImageForRegion(*image))
     return hd.sr.PlanarROIMeasurementsAndQualitativeEvaluations(
         referenced_region=point, finding_type=hd.sr.CodedConcept(*region.kind), **findings
     )

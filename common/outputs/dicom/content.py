@@ -90,6 +90,11 @@ def algorithm(models: Sequence[ModelInfo]) -> Any:
     )
 
 
+def reference_to(image: Dataset, frame: int = 0) -> tuple[str, str, list[int] | None]:
+    """Its class and instance and, only if it has several frames, the number of this one."""
+    return image.SOPClassUID, image.SOPInstanceUID, [frame + 1] if int(image.get("NumberOfFrames") or 1) > 1 else None
+
+
 def box_in(image: Dataset, box: Sequence[float] = ()) -> tuple[str, np.ndarray, Any]:
     """The arguments of coordinates that go round x, y, width and height, or round the whole image.
 
@@ -97,8 +102,7 @@ def box_in(image: Dataset, box: Sequence[float] = ()) -> tuple[str, np.ndarray, 
     """
     x, y, *size = box or (0, 0, image.get("Columns") or 1, image.get("Rows") or 1)
     corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1], [0, 0]], float) * size + (x, y)
-    frames = [1] if int(image.get("NumberOfFrames") or 1) > 1 else None
-    return "POLYLINE", corners, hd.sr.SourceImageForRegion(image.SOPClassUID, image.SOPInstanceUID, frames)
+    return "POLYLINE", corners, hd.sr.SourceImageForRegion(*reference_to(image))
 
 
 def container(name: Any, items: Sequence[Any]) -> Any:

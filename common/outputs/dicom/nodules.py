@@ -1,6 +1,6 @@
 """What the DICOM results of a lung exam say and show of its nodules."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import highdicom as hd
@@ -10,13 +10,13 @@ from pydicom.dataset import Dataset
 from common.exams.lung.decision import MEANING
 from common.exams.lung.finding import NODULE
 from common.exams.lung.result import Entry, LungResult
+from common.io.table import Rows
 from common.io.volume import Volume
 from common.outputs.dicom import content
 from common.outputs.dicom.segmentation import segmentation
 from common.outputs.dicom.summary import Tile
 from common.outputs.lung_exam import overview_of, picture_of
 
-Rows = Sequence[Mapping[str, Any]]
 _MOST_SHOWN = 4
 
 
@@ -69,9 +69,8 @@ def _in_slice(scan: Volume, points_lps_mm: np.ndarray) -> tuple[np.ndarray, Any]
     """As (column, row) from the corner of the first pixel, with the image that they lie in."""
     assert scan.dicom_slice is not None
     header, frame = scan.dicom_slice(scan.slice_index(points_lps_mm.mean(0), 2))
-    frames = [frame + 1] if int(header.get("NumberOfFrames") or 1) > 1 else None
     pixels = np.array([scan.to_index(point)[:2] + 0.5 for point in points_lps_mm])
-    return pixels, hd.sr.SourceImageForRegion(header.SOPClassUID, header.SOPInstanceUID, frames)
+    return pixels, hd.sr.SourceImageForRegion(*content.reference_to(header, frame))
 
 
 def tiles_of(result: LungResult, rows: Rows) -> list[Tile]:

@@ -1,0 +1,81 @@
+"""Cases that go through a network together give what they give alone."""
+
+from dataclasses import replace
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from common import api
+from common.data.sources import cases_from
+from common.scoring import batches, loop
+from common.scoring.results import Results
+from tests.samples import read_csv, write_csv
+
+
+@pytest.fixture
+def job(nodule_set, tmp_path, monkeypatch):
+    """Seven rows in batches of three. The second is lost. It gives the results, and each batch's size."""
+    monkeypatch.setattr(loop, "batch_size", lambda *_: 3)
+    rows = [row | {"image": nodule_set.parent / row["image"]} for row in read_csv(nodule_set)[:7]]
+    manifest = write_csv(tmp_path / "cases.csv", [rows[0], rows[1] | {"image": "lost.nii"}, *rows[2:]])
+
+    def run(model):
+        sizes = []
+        counted = replace(model, inferer=lambda x, network: sizes.append(len(x)) or model.inferer(x, network))
+        results = Results(cases_from(manifest, model.task), model.task, [model.info], tmp_path / "out")
+        return loop.score_all([counted], results), sizes
+
+    return run
+
+
+def test_each_row_gets_its_own_score(job):
+    results, sizes = job(model := api.load("anisotropic"))
+    assert sizes == [2, 3, 1] and list(results.messages) == [1]
+    alone = {i: model.find(results.cases[i].image, results.cases[i].point).probabilities for i in results.probabilities}
+    assert len({float(own[0, 1]) for own in alone.values()}) == 6
+    for index, expected in alone.items():
+        assert results.probabilities[index] == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("fault", ["out of memory", "averages the batch"])
+def test_cases_that_cannot_go_together_go_alone(job, fault):
+    def inferer(x, network):
+        if len(x) > 1 and fault == "out of memory":
+            raise RuntimeError(fault)
+        return network(x).mean(0, keepdim=True)
+
+    results, sizes = job(replace(api.load("anisotropic"), inferer=inferer))
+    assert sizes == [2, 1, 1, 3, 1, 1, 1, 1] and len({float(own[0, 1]) for own in results.probabilities.values()}) == 6
+
+
+def cases_of(scans):
+    return [SimpleNamespace(scan=(Path(str(scan)), ""), skipped=scan < 0) for scan in scans]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_groups_hold_each_case_once_and_split_only_a_crowded_scan(seed):
+    random = np.random.default_rng(seed)
+    scans = random.permutation([*random.integers(-1, 30, 80), *[99] * 70])
+    groups = batches.groups_of(cases_of(scans), 8)
+    assert sorted(index for group in groups for index in group) == np.flatnonzero(scans >= 0).tolist()
+    assert all(8 <= len(group) < 40 for group in groups[:-1])
+    homes = {scan: sum(scan in scans[group] for group in groups) for scan in set(scans) - {-1}}
+    assert homes.pop(99) == 3 and set(homes.values()) == {1}
+
+
+def test_a_large_scan_is_not_kept_waiting_and_the_next_batch_is_read_only_when_asked_for():
+    scans, read = [0, 1, 1, 2, 3, 4, 5], []
+    volumes = [batches.Volume("", (512, 512, 300 if scan == 1 else 9), np.eye(4), None) for scan in range(6)]
+
+    def each(indices):
+        for index in indices:
+            read.append(index)
+            exam = SimpleNamespace(images=[volumes[scans[index]]])
+            yield {"index": index, "prepared": SimpleNamespace(finding=SimpleNamespace(exam=exam))}
+
+    given = [
+        ([own["index"] for own in batch], len(read)) for batch in batches.batches_of(cases_of(scans), range(7), 4, each)
+    ]
+    assert given == [([0, 1, 2], 3), ([3, 4, 5, 6], 7)]
