@@ -8,10 +8,10 @@ from pydicom.uid import UID
 from common.io.dicom_file import has_pixels, sop_class, text_of
 
 MAKER, MARK = "screening-bundles", "(screening, RESEARCH ONLY)"
-_STORAGE = "1.2.840.10008.5.1.4.1.1."
-CT_CLASSES = tuple(_STORAGE + end for end in ("2", "2.1", "2.2"))
-_FOR_PROCESSING = tuple(_STORAGE + end for end in ("1.1.1", "1.2.1", "1.3.1", "13.1.5"))
-_TOMOSYNTHESIS = tuple(_STORAGE + end for end in ("13.1.3", "13.1.4"))
+STORAGE = "1.2.840.10008.5.1.4.1.1."
+CT_CLASSES = tuple(STORAGE + end for end in ("2", "2.1", "2.2"))
+_FOR_PROCESSING = tuple(STORAGE + end for end in ("1.1.1", "1.2.1", "1.3.1", "13.1.5"))
+_TOMOSYNTHESIS = tuple(STORAGE + end for end in ("13.1.3", "13.1.4"))
 _PROJECTION = "MIP|MINIP|MAXIP|MAX IP|MIN IP|(?:MAXIMUM|MINIMUM) INTENSITY|VRT|VOLUME RENDER[A-Z]*"
 _MATERIAL_MAP = "IODINE|MAT SPECIFIC|MAT FRACTIONAL|MAT VALUE BASED|EFF ATOMIC NUM|ELECTRON DENSITY"
 _BIOPSY = "STEREO|PREFIRE|POSTFIRE|POSTBIOPSY|SPECIMEN"

@@ -7,6 +7,7 @@ from common.errors import InputError
 from common.integrations.pacs.receiver import Receiver
 from common.integrations.pacs.routing import kind_of
 from common.integrations.pacs.settings import Peer, Settings
+from common.integrations.pacs.spool import Spool
 from tests.samples import dicom_image
 
 
@@ -25,7 +26,17 @@ from tests.samples import dicom_image
     ],
 )
 def test_the_kind_of_exam(modality, tags, kind):
-    assert kind_of(dicom_image(np.zeros((2, 2), np.uint16), modality, **tags)) == kind
+    assert kind_of(dicom_image(np.zeros((2, 2), np.uint16), modality, **tags))[0] == kind
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_described_capture_does_not_change_the_kind_of_a_ct(tmp_path, order):
+    (spool := Spool(tmp_path)).recover()
+    tags = {"StudyInstanceUID": "1.2.3", "StudyDescription": "Chest, after breast cancer"}
+    for modality in ("CT", "OT")[::order]:
+        dicom_image(np.zeros((2, 2), np.uint16), modality, **tags).save_as(tmp_path / "in", enforce_file_format=True)
+        assert Receiver(Settings(tmp_path), spool)._take(tmp_path / "in") == (0, "")
+    assert [study.kind for study in spool.studies("1")] == ["lung"]
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "", "::", "192.0.2.7"])

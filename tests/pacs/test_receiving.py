@@ -68,6 +68,18 @@ def test_it_offers_every_syntax_that_is_read_and_only_so_many_associations(node)
     entity.shutdown()
 
 
+def test_private_and_retired_classes_are_taken_and_only_images_are_kept(node, tmp_path):
+    before, retired_ultrasound = held(node), "1.2.840.10008.5.1.4.1.1.6"
+    rig.knee(tmp_path / "old", "patient-classes", SOPClassUID=retired_ultrasound)
+    (path,) = rig.knee(tmp_path / "private", "patient-classes", SOPClassUID="1.3.12.2.1107.5.9.1").iterdir()
+    del (data := pydicom.dcmread(path))[0x00280000:]
+    data.save_as(path)
+    status, log = dcmtk(
+        "dcmsend", "-v", "-nuc", "+sd", "+r", "-aet", "STORESCU", "-aec", "SCREENING", HOST, node.port, tmp_path
+    )
+    assert status == 0 and "SUCCESS  : 2" in log and len(held(node) - before) == 1
+
+
 def test_other_titles_are_turned_away(node):
     assert "Called AE Title Not Recognized" in dcmtk("echoscu", "-aet", "STORESCU", "-aec", "PACS", HOST, node.port)[1]
     assert "Calling AE Title Not Recognized" in dcmtk("echoscu", "-aec", "SCREENING", HOST, node.port)[1]

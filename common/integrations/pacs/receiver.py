@@ -13,15 +13,16 @@ from typing import Any
 from pydicom import uid
 from pydicom.dataset import Dataset
 from pydicom.tag import Tag
-from pynetdicom import AE, AllStoragePresentationContexts, _config, evt
+from pynetdicom import AE, AllStoragePresentationContexts, _config, build_context, evt, register_uid
+from pynetdicom.service_class import StorageServiceClass
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from common.errors import InputError
 from common.integrations.pacs import routing
 from common.integrations.pacs.settings import Settings
 from common.integrations.pacs.spool import Spool, Study
-from common.io.dicom_file import has_pixels, read_header, text_of
-from common.io.dicom_kinds import is_document, is_own_result
+from common.io.dicom_file import has_pixels, read_header, sop_class, text_of
+from common.io.dicom_kinds import STORAGE, is_document, is_own_result
 from common.io.dicom_studies import date_of
 from common.io.files import short_hash
 
@@ -91,6 +92,8 @@ class Receiver:
             event.assoc.acse.send_reject(1, 1, 3)  # for good, by the user: the calling AE title is not recognised
             self._rejected(event)
             event.assoc.kill()
+        else:
+            _take_other_classes(event.assoc)
 
     @staticmethod
     def _rejected(event: Any) -> None:
@@ -121,7 +124,8 @@ class Receiver:
         if (size := file.stat().st_size) > 1e6 * self.settings.max_object_mb:
             return OUT_OF_RESOURCES, f"The object is larger than {self.settings.max_object_mb:g} MB"
         header = read_header(file, _TAGS)
-        if is_own_result(header) or is_document(header):
+        is_private_data = uid.UID(sop_class(header)).is_private and not has_pixels(header)
+        if is_own_result(header) or is_document(header) or is_private_data:
             return SUCCESS, ""
         if not (has_pixels(header) and all(text_of(header, keyword) for keyword in _UIDS)):
             return MISMATCH, "It lacks pixels, or a study, series or instance UID"
@@ -131,11 +135,22 @@ class Receiver:
         return SUCCESS, ""
 
 
+def _take_other_classes(association: Any) -> None:
+    """Makers' private and retired ones. A PACS may give up a whole study if one of its objects is refused."""
+    known = association.acceptor.supported_contexts
+    proposed = {own.abstract_syntax for own in association.requestor.primitive.presentation_context_definition_list}
+    others = proposed - {own.abstract_syntax for own in known}
+    others = {kind for kind in others if kind and kind.is_valid and (kind.is_private or kind.startswith(STORAGE))}
+    for kind in others:
+        register_uid(kind, f"Storage{short_hash(kind)}", StorageServiceClass)
+    association.acceptor.supported_contexts = [*known, *(build_context(kind, list(SYNTAXES)) for kind in others)]
+
+
 def _place_of(header: Dataset) -> tuple[Study, str, str]:
     """An image's study, as `read` would sort it; a hash of its UIDs; and a file name that points it out in messages."""
     patient, issuer, day, series, number = (text_of(header, keyword) for keyword in _NAMING[1:])
     study_uid, uids = text_of(header, _UIDS[0]), short_hash([text_of(header, keyword) for keyword in _UIDS])
-    known = short_hash(patient, issuer) * bool(patient), str(date_of(day) or ""), routing.kind_of(header)
+    known = short_hash(patient, issuer) * bool(patient), str(date_of(day) or ""), *routing.kind_of(header)
     series, number = (own if re.fullmatch(r"[0-9]{1,12}", own) else "0" for own in (series, number))
     study = Study(short_hash(patient, issuer, study_uid, day), short_hash(study_uid), *known)
     return study, uids, f"series{series}_image{number}_{uids[:12]}.dcm"

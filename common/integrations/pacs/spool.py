@@ -23,8 +23,8 @@ from common.io.files import content_hash
 FOLDER, _VERSION = ".node", 1
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS studies (
-    key TEXT PRIMARY KEY, uid TEXT, patient TEXT, day TEXT, kind TEXT, arrived REAL, changes INTEGER DEFAULT 0,
-    answered INTEGER DEFAULT 0, crashes INTEGER DEFAULT 0, exam TEXT DEFAULT '',
+    key TEXT PRIMARY KEY, uid TEXT, patient TEXT, day TEXT, kind TEXT, is_sure INTEGER, arrived REAL,
+    changes INTEGER DEFAULT 0, answered INTEGER DEFAULT 0, crashes INTEGER DEFAULT 0, exam TEXT DEFAULT '',
     deleted INTEGER DEFAULT 0, held INTEGER DEFAULT 1
 );
 CREATE INDEX IF NOT EXISTS of_patient ON studies (patient, kind, day);
@@ -50,6 +50,7 @@ class Study:
     Attributes:
         uid: a hash of its UID, which it shares with any copy that came under another patient id or date.
         patient, day: a hash and YYYY-MM-DD, or "" where the headers give none.
+        is_sure: an image's modality, and not only a description, tells of its kind.
         arrived: when its last image did.
         changes, answered: how often it has changed, and how many of those changes its result covers.
         exam: the name of that result.
@@ -61,6 +62,7 @@ class Study:
     patient: str
     day: str
     kind: str
+    is_sure: bool
     arrived: float = 0
     changes: int = 0
     answered: int = 0
@@ -138,11 +140,13 @@ class Spool:
 
     def _mark(self, studies: Sequence[Study]) -> None:
         for study in studies:
-            kind = max((own.kind for own in (study, *self.studies("key = ?", study.key))), key=KINDS.index)
+            told = (study, *self.studies("key = ?", study.key))
+            best = max(told, key=lambda own: (own.is_sure, KINDS.index(own.kind)))
             self.ask(
-                "INSERT INTO studies (key, uid, patient, day, kind, arrived, changes) VALUES (?, ?, ?, ?, ?, ?, 1) "
-                "ON CONFLICT DO UPDATE SET kind = ?5, arrived = ?6, changes = changes + 1, crashes = 0, held = 1",
-                *(study.key, study.uid, study.patient, study.day, kind, time.time()),
+                "INSERT INTO studies (key, uid, patient, day, kind, is_sure, arrived, changes) "
+                "VALUES (?, ?, ?, ?, ?, ?, ?, 1) ON CONFLICT DO UPDATE SET kind = ?5, is_sure = ?6, arrived = ?7, "
+                "changes = changes + 1, crashes = 0, held = 1",
+                *(study.key, study.uid, study.patient, study.day, best.kind, best.is_sure, time.time()),
             )
 
     def contents(self, study: Study) -> list[str]:

@@ -1,0 +1,50 @@
+"""What becomes of a CT's result when the earlier CT that it was compared with goes."""
+
+import math
+
+import pydicom
+import pytest
+
+from common.integrations.pacs.answering import Answerer, load_readers
+from common.integrations.pacs.receiver import Receiver
+from common.integrations.pacs.settings import Settings
+from common.integrations.pacs.spool import Spool
+from tests.pacs import rig
+
+pytestmark = pytest.mark.pacs
+
+
+@pytest.fixture
+def compared(tmp_path):
+    """Both CTs have been answered. It gives the spool, and what sends files and returns the new records."""
+    (spool := Spool(tmp_path / "out")).recover()
+    answerer = Answerer(load_readers([]), tmp_path / "out", spool, sends=False)
+
+    def send(*folders, **changes):
+        for path in (path for folder in folders for path in folder.iterdir()):
+            (image := pydicom.dcmread(path)).update(changes)
+            image.save_as(spool.incoming / "next")
+            assert Receiver(Settings(tmp_path), spool)._take(spool.incoming / "next") == (0, "")
+        return [record for study in iter(lambda: spool.next_due(math.inf), None) if (record := answerer.answer(study))]
+
+    _, later = send(rig.chest(tmp_path / "earlier", "p", later=False), rig.chest(tmp_path / "later", "p"))
+    assert later["findings"][0]["change"] == "growing"
+    return spool, send
+
+
+def test_an_earlier_ct_that_was_another_patients_no_longer_counts(compared, tmp_path):
+    records = compared[1](tmp_path / "earlier", PatientID="q")
+    (withdrawn,) = (own for own in records if "withdrawn" in own["exam"]["message"])
+    (later,) = (own for own in records if own["exam"]["study_date"] == "2025-03-17")
+    assert withdrawn["exam"]["patient_id"] == "p" and not any(own.get("change") for own in later["findings"])
+    assert "PredecessorDocumentsSequence" in pydicom.dcmread(tmp_path / "out/lung" / later["exam"]["dicom_sr"])
+
+
+def test_a_result_that_lacks_the_deleted_earlier_ct_stands_beside_the_one_that_had_it(compared, tmp_path):
+    spool, send = compared
+    assert spool.expire(math.inf) == 2 and not send(tmp_path / "later")
+    (late,) = send(tmp_path / "later", SeriesDescription="Sent again")
+    assert "does not replace" in late["exam"]["message"]
+    assert "PredecessorDocumentsSequence" not in pydicom.dcmread(tmp_path / "out/lung" / late["exam"]["dicom_sr"])
+    assert [own["findings"][0].get("change") for own in spool.records("lung")].count("growing") == 1
+    assert len(spool.records("lung")) == 3
