@@ -67,6 +67,7 @@ def _joined(visits: Sequence[Visit]) -> Visit:
     return replace(
         next((visit for visit in visits if visit.pictures), visits[0]),
         series=[series for visit in visits for series in visit.series],
+        reports=[report for visit in visits for report in visit.reports],
         pictures=list(dict.fromkeys(picture for visit in visits for picture in visit.pictures)),
     )
 

@@ -14,7 +14,7 @@ from common.data.listed_pictures import ListedPicture
 from common.data.manifest import Case, manifest_from_table, read_manifest_table
 from common.data.task import Task
 from common.errors import InputError
-from common.io.dicom_studies import Contents, ListedSeries, Study, sort_export
+from common.io.dicom_studies import Contents, ListedSeries, OwnReport, Study, sort_export
 from common.io.files import change_stamp, short_hash
 from common.io.table import TABLE_SUFFIXES
 from common.io.volume_file import VOLUME_SUFFIXES
@@ -33,6 +33,7 @@ class Visit:
         person: hashes of the birth date and the sex, or "" for each that is unknown.
         series, files: its DICOM series, and its volumes in other formats.
         pictures: its 2D images, in an exam that is made of those.
+        reports: the results that its studies hold already.
         problem: why it cannot be read at all.
         remark: what else its row must say.
     """
@@ -46,6 +47,7 @@ class Visit:
     series: Sequence[ListedSeries] = ()
     files: Sequence[Path] = ()
     pictures: Sequence[ListedPicture] = ()
+    reports: Sequence[OwnReport] = ()
     problem: str = ""
     remark: str = ""
     name: str = field(default="", compare=False)
@@ -128,7 +130,7 @@ def visit_of(study: Study) -> Visit:
     series = list(study.series.values())
     patient = f"{study.patient_id}\\{study.issuer}" if study.patient_id else ""
     source = max(series, key=lambda own: own.images).path
-    return Visit(source, study.patient_id, patient, study.uid, study.date, study.person, series)
+    return Visit(source, study.patient_id, patient, study.uid, study.date, study.person, series, reports=study.reports)
 
 
 def _from_manifest(cases: list[Case]) -> list[Visit]:

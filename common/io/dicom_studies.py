@@ -13,7 +13,7 @@ from typing import Any
 
 from pydicom.dataset import Dataset
 from pydicom.tag import Tag
-from pydicom.uid import MediaStorageDirectoryStorage
+from pydicom.uid import ComprehensiveSRStorage, MediaStorageDirectoryStorage
 from tqdm import tqdm
 
 from common.errors import InputError
@@ -29,7 +29,7 @@ _KEYWORDS = """
     IssuerOfPatientID PatientName PatientBirthDate PatientSex StudyInstanceUID SeriesInstanceUID SeriesNumber
     SliceThickness ConvolutionKernel VolumeBasedCalculationTechnique ImagePositionPatient ImageOrientationPatient
     SamplesPerPixel NumberOfFrames RescaleIntercept SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
-    Manufacturer
+    Manufacturer SOPInstanceUID
 """
 _ARCHIVES = (".zip", ".7z", ".rar", ".iso", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".dcm.gz")
 _TAGS = [Tag(keyword) for keyword in _KEYWORDS.split()]
@@ -67,6 +67,16 @@ class ListedSeries:
         return [Path(folder, name) for folder, names in self.names.items() for name in names]
 
 
+@dataclass(frozen=True)
+class OwnReport:
+    """A structured report that this package made earlier, and that has come back in an export."""
+
+    study_uid: str
+    series_number: int
+    series_uid: str
+    instance_uid: str
+
+
 @dataclass
 class Study:
     """One patient's visit.
@@ -82,6 +92,7 @@ class Study:
     date: date | None
     person: tuple[str, ...]
     series: dict[tuple[Any, ...], ListedSeries] = field(default_factory=dict)
+    reports: list[OwnReport] = field(default_factory=list)
 
 
 @dataclass
@@ -124,7 +135,7 @@ def sort_export(*paths: Path) -> Contents:
                 contents.damaged[archive or Path(str(file.parent))].append(reason)
             if len(parsed) > 10_000:
                 parsed.clear()
-    contents.studies = list(studies.values())
+    contents.studies = [study for study in studies.values() if study.series]
     return contents
 
 
@@ -149,7 +160,9 @@ def _files(path: Path, contents: Contents) -> Iterator[tuple[File, Path | None]]
 
 
 def _file_under(studies: dict[tuple[str, ...], Study], header: Dataset, file: File, archive: Path | None) -> None:
-    if sop_class(header) == MediaStorageDirectoryStorage or is_own_result(header):
+    is_ours, number = is_own_result(header), text_of(header, "SeriesNumber")
+    is_our_report = is_ours and sop_class(header) == ComprehensiveSRStorage and number.isdecimal()
+    if sop_class(header) == MediaStorageDirectoryStorage or (is_ours and not is_our_report):
         return
     patient, issuer, uid, day, series_uid = (
         text_of(header, keyword)
@@ -158,10 +171,14 @@ def _file_under(studies: dict[tuple[str, ...], Study], header: Dataset, file: Fi
     if not (uid or series_uid):
         raise InputError(f"{file}: names no study or series; the file may be truncated. Export it again.")
     # Some anonymisers give all studies one UID, or none. The date then still tells a patient's visits apart.
-    if (key := (patient, issuer, uid or str(archive or file.parent), day)) not in studies:
+    if (key := (patient, issuer, uid or str(archive or file.parent), day)) not in studies or not studies[key].series:
+        reports = studies[key].reports if key in studies else []  # only an image says who the person is
         told = (text_of(header, keyword) for keyword in ("PatientBirthDate", "PatientSex"))
         person = tuple(short_hash(text) if text not in ("", "O") else "" for text in told)
-        studies[key] = Study(patient, issuer, uid, date_of(day), person)
+        studies[key] = Study(patient, issuer, uid, date_of(day), person, reports=reports)
+    if is_our_report:
+        studies[key].reports.append(OwnReport(uid, int(number), series_uid, text_of(header, "SOPInstanceUID")))
+        return
     own, is_picture = studies[key].series, is_summary_page(header)
     if (series := own.get((series_uid, is_picture, archive))) is None:
         series = own[series_uid, is_picture, archive] = ListedSeries(series_uid, _slim(header), is_picture, archive)

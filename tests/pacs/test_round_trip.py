@@ -1,27 +1,23 @@
 """From DCMTK through the node to Orthanc, and on to what 3D Slicer and OHIF make of the results."""
 
-import io
 import subprocess
-from contextlib import suppress
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pydicom
 import pytest
 import SimpleITK as sitk
-from PIL import Image
 from pydicom import uid
 from scipy import ndimage
 
 from common import api
 from scripts import local_pacs
 from tests.pacs import rig
+from tests.pacs.ohif import ohif_on
 from tests.pacs.rig import Node, as_slicer_reads, stored, until, valid
 from tests.samples import read_csv
 
 pytestmark = pytest.mark.pacs
-BUILD = Path(__file__).parents[2] / "build"
 
 
 @pytest.fixture(scope="module")
@@ -109,51 +105,48 @@ def test_dcmqi_finds_each_outline_on_its_nodule_with_the_reported_volume(site, t
         assert group["FindingSite"]["CodeMeaning"] == "Lung"
 
 
-def test_ohif_draws_the_outline_on_the_nodule(site):
-    from playwright.sync_api import TimeoutError as TimedOut
-    from playwright.sync_api import sync_playwright
+@pytest.fixture(scope="module")
+def ohif(site):
+    with ohif_on(site.http) as viewer:
+        yield viewer
 
-    flags = ["--enable-unsafe-swiftshader", f"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE {rig.HOST}"]
-    with (
-        local_pacs.viewer(local_pacs.fetched_viewer(BUILD), port := rig.free_port(), site.http),
-        sync_playwright() as web,
-    ):
-        page = web.chromium.launch(executable_path="/usr/bin/chromium", args=flags).new_page()
-        page.set_default_timeout(180_000)
-        page.add_init_script("localStorage.setItem('shownTours', '[\"basicViewerTour\"]')")
 
-        canvas = page.locator("#viewerLayoutResizableViewportGridPanel canvas")
+def test_ohif_draws_the_outline_on_the_nodule(ohif):
+    ohif.open("patient-chest", "Outlines v2", yes := ohif.page.locator("[data-cy=yes-hydrate-btn]"))
+    yes.click()
+    ohif.page.locator("[data-cy=panelSegmentation-btn]").click()
+    ohif.page.get_by_text("1: growing solid").first.click()
+    ohif.page.mouse.move(0, 0)
+    ohif.page.get_by_text("Voxel Count").wait_for(state="hidden")
 
-        def show(patient, series, sign):
-            """OHIF can lose a click that comes while it is still laying a study out, so load it again if need be."""
-            for patience_s in (1, 3, 8, 20):
-                uid = rig.identity(patient)["StudyInstanceUID"]
-                page.goto(f"http://{rig.HOST}:{port}/viewer?StudyInstanceUIDs={uid}")
-                canvas.wait_for()
-                page.wait_for_timeout(1000 * patience_s)
-                page.get_by_text(series).first.dblclick()
-                with suppress(TimedOut):
-                    return sign.wait_for(timeout=10_000 + 3000 * patience_s)
-            page.screenshot(path=BUILD / "ohif-failed.png")
-            pytest.fail(f"OHIF does not open {series} of {patient}.")
+    def outlined():
+        shot = ohif.image()
+        red = shot[..., 0] - shot[..., 2] > 60
+        return red.sum() > 400 and (shot, red)
 
-        def outlined():
-            shot = np.asarray(Image.open(io.BytesIO(canvas.screenshot())), int)
-            red = shot[..., 0] - shot[..., 2] > 60
-            return red.sum() > 400 and (shot, red)
+    shot, red = until(outlined)
+    ohif.save("ohif.png")
+    tissue = ndimage.label((shot[..., 2] > 150) | red)[0]
+    nodule = np.isin(tissue, tissue[red])
+    assert 0.7 < red.sum() / nodule.sum() < 1  # it covers a bright shape, whose rim still shows
+    assert ndimage.center_of_mass(red) == pytest.approx(ndimage.center_of_mass(nodule & ~red), abs=5)
 
-        show("patient-chest", "Outlines v2", yes := page.locator("[data-cy=yes-hydrate-btn]"))
-        yes.click()
-        page.locator("[data-cy=panelSegmentation-btn]").click()
-        page.get_by_text("1: growing solid").first.click()
-        page.mouse.move(0, 0)
-        page.get_by_text("Voxel Count").wait_for(state="hidden")
-        shot, red = until(outlined)
-        page.screenshot(path=BUILD / "ohif.png")
-        tissue = ndimage.label((shot[..., 2] > 150) | red)[0]
-        nodule = np.isin(tissue, tissue[red])
-        assert 0.7 < red.sum() / nodule.sum() < 1  # it covers a bright shape, whose rim still shows
-        assert ndimage.center_of_mass(red) == pytest.approx(ndimage.center_of_mass(nodule & ~red), abs=5)
+
+@pytest.mark.parametrize(
+    ("name", "series", "label", "is_on_lesion"),
+    [
+        ("chest", "Report v2", "Long axis", True),
+        ("breasts", "Report", "Score of the mark", True),
+        ("eyes", "Report", "Probability of a referable grade", False),
+    ],
+)
+def test_ohif_draws_each_report(ohif, name, series, label, is_on_lesion):
+    ohif.open(f"patient-{name}", series, ohif.page.locator("[data-cy=viewport-action-arrows]"))
+    until(lambda: ohif.repaint() or ohif.drawing.get_by_text(label).count(), 120)
+    ohif.save(f"ohif-{name}.png")
+    if is_on_lesion:
+        (column, row), shot = ohif.centre_of_smallest_shape(), ohif.image()
+        assert np.median(shot[row - 8 : row + 8, column - 8 : column + 8]) > 170
 
 
 def test_what_it_has_had_before_and_its_own_results_start_nothing(site, tmp_path):
@@ -204,4 +197,8 @@ def test_read_takes_orthancs_dicomweb_and_stores_its_results_once(site, tmp_path
         status, printed = screening("read", "eye", address, "--store", "-o", tmp_path / "out")
         assert status == 0 and "1 to refer" in printed
         assert [len(site.results()["patient-web", modality]) for modality in ("SR", "OT")] == [1, 1]
+    assert screening("read", "eye", address, "--store", "-o", tmp_path / "elsewhere")[0] == 0
+    first, second = map(valid, site.results()["patient-web", "SR"])
+    (replaced,) = second.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence
+    assert (replaced.ReferencedSOPInstanceUID, second.SeriesNumber) == (first.SOPInstanceUID, 9204)
     assert "no study matches" in screening("read", "eye", f"{address}-none", "-o", tmp_path / "out")[1]

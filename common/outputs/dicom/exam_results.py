@@ -1,6 +1,6 @@
 """An exam's results in its own study: a TID 1500 report, a summary picture and, for nodules, their outlines."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,7 +28,7 @@ _KINDS = {
     "breast": ("Mammography screening", 9300),
     "other": ("Screening", 9400),
 }
-_PARTS = ("report", "outlines", "summary")
+_PARTS, _NUMBERS_A_KIND = ("report", "outlines", "summary"), 100
 _NOT_NEGATIVE = "This is not a negative result. The exam needs a person's reading, or to be taken again."
 
 
@@ -46,7 +46,8 @@ class ExamResults:
     def files(self, before: Mapping[str, Filed]) -> tuple[dict[str, bytes], dict[str, Filed]]:
         """Return the files by name, and what is then filed under each study's UID. An InputError says why none can be.
 
-        An exam that lies in several studies is answered in each. A result supersedes its study's one in `before`.
+        An exam that lies in several studies is answered in each. A result supersedes its study's latest: the one
+        in `before`, or one that came with the images.
         """
         files, filed = dict[str, bytes](), {}
         with sound_headers():
@@ -55,12 +56,19 @@ class ExamResults:
                 raise InputError("its files have different PatientIDs.")
             studies = {str(image.StudyInstanceUID): image for image in reversed(self._images.values())}
             for number, (uid, source) in enumerate(reversed(studies.items()), 1):
-                version = before.get(uid, {}).get("version", 0) + 1
-                made = self._objects(source, version, before.get(uid, {}))
+                last = max([before.get(uid, {"version": 0}), *self._held_in(uid)], key=lambda own: own["version"])
+                made = self._objects(source, version := last["version"] + 1, last)
                 files |= {f"{part}{f'_{number}' * (number > 1)}.dcm": encoded(own) for part, own in made.items()}
                 report = made["report"]
                 filed[uid] = {"version": version, "series": report.SeriesInstanceUID, "instance": report.SOPInstanceUID}
         return files, filed
+
+    def _held_in(self, study_uid: str) -> Iterator[Filed]:
+        first = _KINDS[self.kind][1] + 1
+        for own in self.visit.reports:
+            if own.study_uid == study_uid and first <= own.series_number < first + _NUMBERS_A_KIND:
+                version = (own.series_number - first) // len(_PARTS) + 1
+                yield {"version": version, "series": own.series_uid, "instance": own.instance_uid}
 
     @property
     def _is_lung(self) -> bool:
