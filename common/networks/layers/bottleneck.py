@@ -32,8 +32,10 @@ class Bottleneck(ResNetBottleneck):
 
 
 def _normed(x: Tensor, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> Tensor:
-    """norm(conv(x)), by scaling whichever has fewer values: the weights, or the output."""
+    """norm(conv(x)) as a matrix product. It scales whichever has fewer values: the weights, or the output."""
+    rows = x[:, :, :: conv.stride[0], :: conv.stride[1]].permute(0, 2, 3, 1).contiguous()
+    weight = conv.weight.flatten(1)
     if norm.running_mean is None or norm.running_var is None or norm.training or x[0, 0].numel() < x.shape[1]:
-        return norm(conv(x))
+        return norm(F.linear(rows, weight).permute(0, 3, 1, 2))
     scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-    return F.conv2d(x, conv.weight * scale[:, None, None, None], norm.bias - scale * norm.running_mean, conv.stride)
+    return F.linear(rows, weight * scale[:, None], norm.bias - scale * norm.running_mean).permute(0, 3, 1, 2)
