@@ -12,7 +12,7 @@ from common.data.sources import PICTURE_SUFFIXES
 from common.data.visits import Visit, checked_date, listed_visits, patient_of, visit_of, with_damage
 from common.errors import InputError
 from common.io.dicom_file import is_dicom, text_of
-from common.io.dicom_kinds import is_document
+from common.io.dicom_kinds import is_document, is_paperwork
 from common.io.dicom_studies import Study, sort_export
 from common.io.output_folder import without_own_outputs
 
@@ -40,10 +40,15 @@ def _from_export(modalities: Collection[str], *paths: Path) -> Iterator[Visit]:
 
 
 def _of_study(study: Study, modalities: Collection[str]) -> Visit:
-    pictures = [
-        ListedPicture(series.archive, name) if series.archive else ListedPicture(Path(folder, name))
+    """Paperwork is passed over too, unless there is nothing else."""
+    wanted = [
+        series
         for series in study.series.values()
         if text_of(series.header, "Modality").upper() in modalities and not is_document(series.header)
+    ]
+    pictures = [
+        ListedPicture(series.archive, name) if series.archive else ListedPicture(Path(folder, name))
+        for series in [own for own in wanted if not is_paperwork(own.header)] or wanted
         for folder, names in series.names.items()
         for name in names
     ]

@@ -14,8 +14,9 @@ from common.data.listed_pictures import ListedPicture
 from common.data.manifest import Case, manifest_from_table, read_manifest_table
 from common.data.task import Task
 from common.errors import InputError
-from common.io.dicom_studies import Contents, ListedSeries, OwnReport, Study, sort_export
+from common.io.dicom_studies import Contents, ListedSeries, Study, sort_export
 from common.io.files import change_stamp, short_hash
+from common.io.own_reports import OwnReport
 from common.io.table import TABLE_SUFFIXES
 from common.io.volume_file import VOLUME_SUFFIXES
 

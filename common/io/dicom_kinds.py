@@ -14,6 +14,7 @@ _FOR_PROCESSING = tuple(STORAGE + end for end in ("1.1.1", "1.2.1", "1.3.1", "13
 _TOMOSYNTHESIS = tuple(STORAGE + end for end in ("13.1.3", "13.1.4"))
 _PROJECTION = "MIP|MINIP|MAXIP|MAX IP|MIN IP|(?:MAXIMUM|MINIMUM) INTENSITY|VRT|VOLUME RENDER[A-Z]*"
 _MATERIAL_MAP = "IODINE|MAT SPECIFIC|MAT FRACTIONAL|MAT VALUE BASED|EFF ATOMIC NUM|ELECTRON DENSITY"
+_PAPERWORK = "FORMS?|REQUEST|REQUISITION|CONSENT|DOCUMENTS?|PAPERWORK|DOSE (?:REPORT|SHEET|INFO)|PATIENT PROTOCOL"
 _BIOPSY = "STEREO|PREFIRE|POSTFIRE|POSTBIOPSY|SPECIMEN"
 _SUBTRACTION = "SUBTRACTION|SUBTRACTED|RECOMBINED"
 _MADE_FROM_TOMOSYNTHESIS = "C-?VIEW|V.?PREVIEW|(?:INTELLIGENT|INSIGHT) 2D|TOMOSYNTHESIS (?:PROJECTION|RECONSTRUCTION)"
@@ -35,6 +36,15 @@ def is_document(header: Dataset) -> bool:
     """Whether this is a report, presentation state, DICOMDIR or the like. An image without its pixels is not."""
     kind = UID(sop_class(header))
     return not has_pixels(header) and "Rows" not in header and "Storage" in kind.name and "Image" not in kind.name
+
+
+def is_paperwork(header: Dataset) -> bool:
+    """Whether this picture is a scanned form or a scanner's dose sheet, and shows nothing of the patient."""
+    modality = text_of(header, "Modality").upper()
+    if modality == "DOC" or _says(header, "DOSE INFO|DOSE REPORT", "ImageType"):
+        return True
+    said = _says(header, "SD", "ConversionType") or _says(header, _PAPERWORK, "SeriesDescription")
+    return bool(said) and modality in ("OT", "SC", "", "CT") and sop_class(header) not in CT_CLASSES
 
 
 def is_own_result(header: Dataset) -> bool:

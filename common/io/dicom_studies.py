@@ -13,15 +13,17 @@ from typing import Any
 
 from pydicom.dataset import Dataset
 from pydicom.tag import Tag
-from pydicom.uid import ComprehensiveSRStorage, MediaStorageDirectoryStorage
+from pydicom.uid import MediaStorageDirectoryStorage
 from tqdm import tqdm
 
 from common.errors import InputError
+from common.io import dicom_routing, own_reports
 from common.io.dicom_export import members_of, reuse_parsed
 from common.io.dicom_file import File, is_dicom, quiet_pydicom, read_some, sop_class, text_of
 from common.io.dicom_kinds import is_own_result, is_summary_page
 from common.io.files import folders_under, short_hash
 from common.io.output_folder import is_exam_folder
+from common.io.own_reports import OwnReport, own_report
 from common.io.volume_file import VOLUME_SUFFIXES
 
 _KEYWORDS = """
@@ -29,10 +31,10 @@ _KEYWORDS = """
     IssuerOfPatientID PatientName PatientBirthDate PatientSex StudyInstanceUID SeriesInstanceUID SeriesNumber
     SliceThickness ConvolutionKernel VolumeBasedCalculationTechnique ImagePositionPatient ImageOrientationPatient
     SamplesPerPixel NumberOfFrames RescaleIntercept SharedFunctionalGroupsSequence PerFrameFunctionalGroupsSequence
-    Manufacturer SOPInstanceUID
+    Manufacturer ConversionType
 """
 _ARCHIVES = (".zip", ".7z", ".rar", ".iso", ".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".dcm.gz")
-_TAGS = [Tag(keyword) for keyword in _KEYWORDS.split()]
+_TAGS = [Tag(keyword) for keyword in {*_KEYWORDS.split(), *own_reports.KEYWORDS, *dicom_routing.KEYWORDS}]
 
 
 @dataclass
@@ -65,16 +67,6 @@ class ListedSeries:
             root = zipfile.Path(self.archive)
             return [root / name for name in self.names[""]]
         return [Path(folder, name) for folder, names in self.names.items() for name in names]
-
-
-@dataclass(frozen=True)
-class OwnReport:
-    """A structured report that this package made earlier, and that has come back in an export."""
-
-    study_uid: str
-    series_number: int
-    series_uid: str
-    instance_uid: str
 
 
 @dataclass
@@ -160,9 +152,8 @@ def _files(path: Path, contents: Contents) -> Iterator[tuple[File, Path | None]]
 
 
 def _file_under(studies: dict[tuple[str, ...], Study], header: Dataset, file: File, archive: Path | None) -> None:
-    is_ours, number = is_own_result(header), text_of(header, "SeriesNumber")
-    is_our_report = is_ours and sop_class(header) == ComprehensiveSRStorage and number.isdecimal()
-    if sop_class(header) == MediaStorageDirectoryStorage or (is_ours and not is_our_report):
+    report = own_report(header) if (is_ours := is_own_result(header)) else None
+    if sop_class(header) == MediaStorageDirectoryStorage or (is_ours and not report):
         return
     patient, issuer, uid, day, series_uid = (
         text_of(header, keyword)
@@ -176,8 +167,8 @@ def _file_under(studies: dict[tuple[str, ...], Study], header: Dataset, file: Fi
         told = (text_of(header, keyword) for keyword in ("PatientBirthDate", "PatientSex"))
         person = tuple(short_hash(text) if text not in ("", "O") else "" for text in told)
         studies[key] = Study(patient, issuer, uid, date_of(day), person, reports=reports)
-    if is_our_report:
-        studies[key].reports.append(OwnReport(uid, int(number), series_uid, text_of(header, "SOPInstanceUID")))
+    if report:
+        studies[key].reports.append(report)
         return
     own, is_picture = studies[key].series, is_summary_page(header)
     if (series := own.get((series_uid, is_picture, archive))) is None:

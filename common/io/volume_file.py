@@ -94,8 +94,8 @@ def _check_surplus(path: Path, shape: tuple[int, ...], voxel_bytes: int, stored:
     needed = math.prod(shape) * voxel_bytes
     if stored - needed >= needed // max(shape):
         raise InputError(
-            f"{path}: holds {stored} bytes of voxels, but its size {shape} needs {needed}, so the file is damaged or "
-            f"incomplete. {_CONVERT_AGAIN}"
+            f"{path}: its length does not fit its size {shape}, which needs {needed} bytes of voxels, so the file is "
+            f"damaged or incomplete. {_CONVERT_AGAIN}"
         )
 
 

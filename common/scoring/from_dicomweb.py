@@ -1,5 +1,6 @@
 """Reading the studies that a DICOMweb server holds, and storing their results there."""
 
+import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -8,11 +9,14 @@ from tqdm import tqdm
 
 from common.data.visits import Visit
 from common.errors import InputError
+from common.io.dicom_file import quiet_pydicom
+from common.io.dicom_routing import kind_of
 from common.io.dicom_studies import date_of
 from common.io.dicomweb import Server
 from common.io.files import short_hash
 from common.scoring.worklist import ReadJob, Worklist
 
+logger = logging.getLogger(__name__)
 Item = TypeVar("Item")
 DOWNLOADS = "downloads"
 _MOST_FAILURES = 5  # in a row, after which the server is taken to be down
@@ -29,9 +33,10 @@ def read_from(server: Server, job: ReadJob, store: bool) -> Worklist:
         problems = dict(sorted(item for own in job.team.gather(problems) for item in own.items()))
         whole = [folder for folder in folders if folder not in problems]
         unread = [_unread(folder, folders[folder], problem) for folder, problem in problems.items()]
-        worklist = job.run([*(job.recorder.reader.visits(*whole) if whole else ()), *unread])
+        visits = job.recorder.reader.visits(*whole) if whole else []
+        worklist = job.run([*visits, *unread])
     if store:
-        worklist.unfiled |= job.team.lead(lambda: _store(server, worklist))
+        worklist.unfiled |= job.team.lead(lambda: _store(server, worklist, visits))
     return worklist
 
 
@@ -44,8 +49,15 @@ def _unread(folder: Path, study: dict[str, str], problem: str) -> Visit:
     return Visit(folder, *known, problem=f"It could not be fetched. {problem}", name=f"E{folder.name[:10]}")
 
 
-def _store(server: Server, worklist: Worklist) -> dict[str, str]:
-    problems = _ask_each(lambda name: server.store(worklist.dicom[name]), list(worklist.dicom), "Storing")
+def _store(server: Server, worklist: Worklist, visits: Sequence[Visit]) -> dict[str, str]:
+    """A loose query must not leave a lung result in every knee study, since none can be taken back."""
+    kind, judged = worklist.layout.kind, {exam["exam"] for exam in worklist.exams if exam["decision"] != "ungradable"}
+    with quiet_pydicom():
+        fitting = judged | {own.name for own in visits if any(kind_of(one.header)[0] == kind for one in own.series)}
+    if others := worklist.dicom.keys() - fitting:
+        logger.warning("Studies of other kinds than %s, in which nothing was stored: %d.", kind, len(others))
+    names = [name for name in worklist.dicom if name in fitting]
+    problems = _ask_each(lambda name: server.store(worklist.dicom[name]), names, "Storing")
     return {name: f"they were not stored. {problem}" for name, problem in problems.items()}
 
 

@@ -5,9 +5,9 @@ import pytest
 
 from common.errors import InputError
 from common.integrations.pacs.receiver import Receiver
-from common.integrations.pacs.routing import kind_of
 from common.integrations.pacs.settings import Peer, Settings
 from common.integrations.pacs.spool import Spool
+from common.io.dicom_routing import kind_of
 from tests.samples import dicom_image
 
 

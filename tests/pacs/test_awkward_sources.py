@@ -92,3 +92,10 @@ def test_results_are_not_read_as_pictures_nor_made_twice_and_late_images_superse
     assert first.SOPInstanceUID in str(rig.valid(report).PredecessorDocumentsSequence[0])
     api.read("eye", folder, out)
     assert not list(out.rglob("*.dcm"))
+
+
+@pytest.mark.parametrize("told", [{"ConversionType": "SD"}, {"SeriesDescription": "Request form"}])
+def test_a_scanned_form_is_not_read_as_a_view(tmp_path, told):
+    rig.breasts(tmp_path / "in", "patient", ("RCC", "RMLO"))
+    rig.knee(tmp_path / "in/form", "patient", 300, Modality="OT", SOPClassUID=uid.SecondaryCaptureImageStorage, **told)
+    assert api.read("breast", tmp_path / "in", tmp_path / "out").exams[0]["images"] == 2

@@ -1,10 +1,12 @@
-"""What becomes of a CT's result when the earlier CT that it was compared with goes."""
+"""Which result of a CT stands, when the earlier CT goes, paperwork comes, or another folder answers it too."""
 
 import math
+import shutil
 
 import pydicom
 import pytest
 
+from common import api
 from common.integrations.pacs.answering import Answerer, load_readers
 from common.integrations.pacs.receiver import Receiver
 from common.integrations.pacs.settings import Settings
@@ -21,7 +23,7 @@ def compared(tmp_path):
     answerer = Answerer(load_readers([]), tmp_path / "out", spool, sends=False)
 
     def send(*folders, **changes):
-        for path in (path for folder in folders for path in folder.iterdir()):
+        for path in (path for folder in folders for path in folder.glob("*.dcm")):
             (image := pydicom.dcmread(path)).update(changes)
             image.save_as(spool.incoming / "next")
             assert Receiver(Settings(tmp_path), spool)._take(spool.incoming / "next") == (0, "")
@@ -48,3 +50,24 @@ def test_a_result_that_lacks_the_deleted_earlier_ct_stands_beside_the_one_that_h
     assert "PredecessorDocumentsSequence" not in pydicom.dcmread(tmp_path / "out/lung" / late["exam"]["dicom_sr"])
     assert [own["findings"][0].get("change") for own in spool.records("lung")].count("growing") == 1
     assert len(spool.records("lung")) == 3
+
+
+def test_late_paperwork_starts_nothing(compared, tmp_path):
+    sheet = {"SOPClassUID": pydicom.uid.SecondaryCaptureImageStorage, "Modality": "CT"}
+    assert not compared[1](rig.knee(tmp_path / "dose", "p"), **sheet, SeriesDescription="Dose Report")
+    assert len(compared[1](rig.knee(tmp_path / "other", "p"), **sheet)) == 1
+
+
+def test_read_and_the_node_go_on_from_each_others_results_but_never_hide_a_comparison(compared, tmp_path):
+    spool, send = compared
+    (first,) = (own for own in spool.records("lung") if own["compared"])
+    shutil.copy(tmp_path / "out/lung" / first["exam"]["dicom_sr"], tmp_path / "later")
+    (files,) = api.read("lung", tmp_path / "later", tmp_path / "read", dicom_sr=True).dicom.values()
+    second = rig.valid(files[-1])
+    assert second.SeriesNumber == 9104 and "PredecessorDocumentsSequence" not in second
+    assert "does not replace version 1" in rig.dcmtk("dsrdump", "+Pl", files[-1])[1]
+    assert not send(files[-1].parent)
+    (third,) = send(rig.knee(tmp_path / "late", "p"))
+    third = rig.valid(tmp_path / "out/lung" / third["exam"]["dicom_sr"])
+    (replaced,) = third.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence
+    assert (third.SeriesNumber, replaced.ReferencedSOPInstanceUID) == (9107, second.SOPInstanceUID)

@@ -201,4 +201,6 @@ def test_read_takes_orthancs_dicomweb_and_stores_its_results_once(site, tmp_path
     first, second = map(valid, site.results()["patient-web", "SR"])
     (replaced,) = second.PredecessorDocumentsSequence[0].ReferencedSeriesSequence[0].ReferencedSOPSequence
     assert (replaced.ReferencedSOPInstanceUID, second.SeriesNumber) == (first.SOPInstanceUID, 9204)
+    assert screening("read", "lung", address, "--store", "-o", tmp_path / "lung")[0] == 0
+    assert len(site.results()["patient-web", "SR"]) == 2
     assert "no study matches" in screening("read", "eye", f"{address}-none", "-o", tmp_path / "out")[1]

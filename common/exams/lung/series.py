@@ -98,7 +98,9 @@ def choose_series(visit: Visit, reader: Callable[[dict[str, Any]], Any]) -> Choi
     rest = [own for own in candidates if best is None or own is not best.candidate]
     passed = [f"{own.title}: {tried.get(own, 'thicker, or no better').rstrip('.')}" for own in rest] + others
     if best is None:
-        raise (InputError if broken else UngradableError)(f"No series can be read as a chest CT. {_listed(passed)}")
+        raise (InputError if broken else UngradableError)(
+            f"No series can be read as a chest CT. {_listed(list(dict.fromkeys(passed)))}"
+        )
     why = "the thinnest axial series that shows the whole lungs" if not best.limits else "the one that shows most lung"
     reason = f"{best.candidate.title}, of {thickness_mm(best.scan):g} mm: "
     reason += f"{why}. Passed over: {_listed(passed)}" if passed else "the only series."

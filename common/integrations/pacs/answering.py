@@ -15,6 +15,7 @@ from common.integrations.pacs.spool import Spool, Study
 from common.io.dicom_studies import date_of
 from common.io.files import short_hash
 from common.io.output_folder import OutputFolder
+from common.outputs.dicom.exam_results import filed_as, latest
 from common.scoring.exam_record import CRASHED, MOST_TRIES, ExamReader, Past, Record, Recorder
 from common.weights.record import read_record
 
@@ -105,10 +106,15 @@ class Answerer:
         return is_withdrawn or any(own["images"] not in record["compared"] for _, own in past)
 
     def _filed(self, studies: Sequence[Study]) -> dict[str, Any]:
-        """The latest result in each of these studies, also from when it came under another patient id."""
+        """The latest result in each of these studies, also from another patient id, folder or program.
+
+        For the node's own, `_read` knows why an earlier CT has gone, and itself decides whether they still stand.
+        """
         records = [self.spool.record(own.exam) for study in studies for own in self.spool.studies("uid = ?", study.uid)]
-        filed = [item for record in records for item in record.get("filed", {}).items()]
-        return dict(sorted(filed, key=lambda item: item[1]["version"]))
+        own = [
+            (uid, one | {"is_compared": False}) for record in records for uid, one in record.get("filed", {}).items()
+        ]
+        return latest([*(one for study in studies for one in filed_as(study.kind, self.spool.reports(study))), *own])
 
     def _withdrawn(self, study: Study, last: Record) -> Record:
         """All its images have come again as another patient's or day's. What is left of its exam is read again."""

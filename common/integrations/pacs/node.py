@@ -14,10 +14,10 @@ from typing import Any
 from common.errors import InputError
 from common.integrations.pacs import worker
 from common.integrations.pacs.receiver import Receiver
-from common.integrations.pacs.routing import KINDS
 from common.integrations.pacs.sender import Sender
 from common.integrations.pacs.settings import Settings
 from common.integrations.pacs.spool import FOLDER, Spool, Study
+from common.io.dicom_routing import KINDS
 from common.io.output_folder import JOB_RESULTS, OutputFolder
 
 logger = logging.getLogger(__name__)
@@ -62,6 +62,7 @@ class Node:
                 server.ae.shutdown()
                 for process in multiprocessing.active_children():
                     process.kill()
+        logger.info("%s has stopped.", settings.title)
 
     def _step(self) -> None:
         """Senders whom a restart cut off get the whole quiet time to come back."""

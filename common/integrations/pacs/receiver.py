@@ -18,11 +18,11 @@ from pynetdicom.service_class import StorageServiceClass
 from pynetdicom.sop_class import Verification  # type: ignore[attr-defined]
 
 from common.errors import InputError
-from common.integrations.pacs import routing
 from common.integrations.pacs.settings import Settings
 from common.integrations.pacs.spool import Spool, Study
+from common.io import dicom_routing, own_reports
 from common.io.dicom_file import has_pixels, read_header, sop_class, text_of
-from common.io.dicom_kinds import STORAGE, is_document, is_own_result
+from common.io.dicom_kinds import STORAGE, is_document, is_own_result, is_paperwork
 from common.io.dicom_studies import date_of
 from common.io.files import short_hash
 
@@ -37,7 +37,8 @@ SYNTAXES = (
 )
 _UIDS = ("StudyInstanceUID", "SeriesInstanceUID", "SOPInstanceUID")
 _NAMING = ("SpecificCharacterSet", "PatientID", "IssuerOfPatientID", "StudyDate", "SeriesNumber", "InstanceNumber")
-_TAGS = [Tag(keyword) for keyword in (*_UIDS, *_NAMING, *routing.KEYWORDS, "Manufacturer", "Rows")]
+_OF_ITS_KIND = ("Manufacturer", "Rows", "ImageType", "ConversionType")
+_TAGS = [Tag(keyword) for keyword in (*_UIDS, *_NAMING, *dicom_routing.KEYWORDS, *own_reports.KEYWORDS, *_OF_ITS_KIND)]
 _GRACE_BYTES = 256e6  # an object that is too large by no more than this is heard out, so that it can get its status
 _SILENCE_S = 60
 
@@ -124,14 +125,19 @@ class Receiver:
         if (size := file.stat().st_size) > 1e6 * self.settings.max_object_mb:
             return OUT_OF_RESOURCES, f"The object is larger than {self.settings.max_object_mb:g} MB"
         header = read_header(file, _TAGS)
+        if is_own_result(header) and (report := own_reports.own_report(header)):
+            self.spool.note(report)
         is_private_data = uid.UID(sop_class(header)).is_private and not has_pixels(header)
         if is_own_result(header) or is_document(header) or is_private_data:
             return SUCCESS, ""
         if not (has_pixels(header) and all(text_of(header, keyword) for keyword in _UIDS)):
             return MISMATCH, "It lacks pixels, or a study, series or instance UID"
+        study, uids, name = _place_of(header)
+        if is_paperwork(header) and self.spool.is_late(study, uids):
+            return SUCCESS, ""
         if self.spool.used_bytes() + size > 1e9 * self.settings.max_disk_gb:
             return OUT_OF_RESOURCES, f"The node holds its limit of {self.settings.max_disk_gb:g} GB"
-        self.spool.receive(*_place_of(header), file)
+        self.spool.receive(study, uids, name, file)
         return SUCCESS, ""
 
 
@@ -150,7 +156,7 @@ def _place_of(header: Dataset) -> tuple[Study, str, str]:
     """An image's study, as `read` would sort it; a hash of its UIDs; and a file name that points it out in messages."""
     patient, issuer, day, series, number = (text_of(header, keyword) for keyword in _NAMING[1:])
     study_uid, uids = text_of(header, _UIDS[0]), short_hash([text_of(header, keyword) for keyword in _UIDS])
-    known = short_hash(patient, issuer) * bool(patient), str(date_of(day) or ""), *routing.kind_of(header)
+    known = short_hash(patient, issuer) * bool(patient), str(date_of(day) or ""), *dicom_routing.kind_of(header)
     series, number = (own if re.fullmatch(r"[0-9]{1,12}", own) else "0" for own in (series, number))
     study = Study(short_hash(patient, issuer, study_uid, day), short_hash(study_uid), *known)
     return study, uids, f"series{series}_image{number}_{uids[:12]}.dcm"

@@ -12,13 +12,14 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import astuple, dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from common.errors import InputError
-from common.integrations.pacs.routing import KINDS
-from common.io.files import content_hash
+from common.io.dicom_routing import KINDS
+from common.io.files import content_hash, short_hash
+from common.io.own_reports import OwnReport
 
 FOLDER, _VERSION = ".node", 1
 _SCHEMA = f"""
@@ -35,6 +36,7 @@ CREATE INDEX IF NOT EXISTS kept ON studies (arrived) WHERE held;
 CREATE TABLE IF NOT EXISTS images (uids TEXT PRIMARY KEY, study TEXT, name TEXT, content TEXT);
 CREATE INDEX IF NOT EXISTS of_study ON images (study);
 CREATE TABLE IF NOT EXISTS exams (name TEXT PRIMARY KEY, kind TEXT, record TEXT);
+CREATE TABLE IF NOT EXISTS reports (uid TEXT, report TEXT, PRIMARY KEY (uid, report));
 CREATE TABLE IF NOT EXISTS outbox (
     id INTEGER PRIMARY KEY AUTOINCREMENT, exam TEXT, tries INTEGER DEFAULT 0, due REAL DEFAULT 0,
     problem TEXT DEFAULT '', content BLOB
@@ -137,6 +139,20 @@ class Spool:
             _flush(path.parent)
             _flush(path.parents[1])
             self.ask("REPLACE INTO images VALUES (?, ?, ?, ?)", uids, *image)
+
+    def is_late(self, study: Study, uids: str) -> bool:
+        """Whether this image is a new one in a study that has been answered."""
+        is_known = self.ask("SELECT 1 FROM images WHERE uids = ?", uids)
+        return not is_known and bool(self.studies("key = ? AND exam != ''", study.key))
+
+    def note(self, report: OwnReport) -> None:
+        """Remember a result that a study holds already, so that the next one can supersede it."""
+        self.ask("REPLACE INTO reports VALUES (?, ?)", short_hash(report.study_uid), json.dumps(astuple(report)))
+
+    def reports(self, study: Study) -> list[OwnReport]:
+        return [
+            OwnReport(*json.loads(own)) for (own,) in self.ask("SELECT report FROM reports WHERE uid = ?", study.uid)
+        ]
 
     def _mark(self, studies: Sequence[Study]) -> None:
         for study in studies:

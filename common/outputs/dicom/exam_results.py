@@ -1,6 +1,6 @@
 """An exam's results in its own study: a TID 1500 report, a summary picture and, for nodules, their outlines."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,13 +15,15 @@ from common.exams.lung.finding import CT_PROCEDURE
 from common.exams.lung.result import LungResult
 from common.exams.picture_finding import IMAGING_PROCEDURE
 from common.io.dicom_kinds import MARK
+from common.io.own_reports import COMPARED, OwnReport
 from common.outputs.dicom import content, nodules, sides
 from common.outputs.dicom.identity import encoded, sound_headers
 from common.outputs.dicom.sources import images_of
 from common.outputs.dicom.summary import Tile, secondary_capture, summary_sheet
 from common.weights.record import ModelInfo
 
-Filed = dict[str, Any]  # of a study's latest result: its `version`, and the `series` and `instance` UIDs of its report
+# Of a study's latest result: its `version`, whether it `is_compared`, and its report's `series` and `instance` UIDs.
+Filed = dict[str, Any]
 _KINDS = {
     "lung": ("Lung screening", 9100),
     "eye": ("Diabetic eye screening", 9200),
@@ -29,6 +31,8 @@ _KINDS = {
     "other": ("Screening", 9400),
 }
 _PARTS, _NUMBERS_A_KIND = ("report", "outlines", "summary"), 100
+_REPLACES = "It replaces version {} of this result."
+_BESIDE = "It does not replace version {}, which had an earlier exam to compare with. Read that version too."
 _NOT_NEGATIVE = "This is not a negative result. The exam needs a person's reading, or to be taken again."
 
 
@@ -50,29 +54,27 @@ class ExamResults:
         in `before`, or one that came with the images.
         """
         files, filed = dict[str, bytes](), {}
+        before = latest([*filed_as(self.kind, self.visit.reports), *before.items()])
         with sound_headers():
             self._images = images_of(self.visit, self.result.choice.candidate.uid if self._is_lung else "")
             if len({str(image.PatientID) for image in self._images.values()}) > 1:
                 raise InputError("its files have different PatientIDs.")
             studies = {str(image.StudyInstanceUID): image for image in reversed(self._images.values())}
             for number, (uid, source) in enumerate(reversed(studies.items()), 1):
-                last = max([before.get(uid, {"version": 0}), *self._held_in(uid)], key=lambda own: own["version"])
+                last = before.get(uid, {"version": 0})
                 made = self._objects(source, version := last["version"] + 1, last)
                 files |= {f"{part}{f'_{number}' * (number > 1)}.dcm": encoded(own) for part, own in made.items()}
-                report = made["report"]
-                filed[uid] = {"version": version, "series": report.SeriesInstanceUID, "instance": report.SOPInstanceUID}
+                uids = {"series": made["report"].SeriesInstanceUID, "instance": made["report"].SOPInstanceUID}
+                filed[uid] = uids | {"version": version, "is_compared": self._is_compared}
         return files, filed
-
-    def _held_in(self, study_uid: str) -> Iterator[Filed]:
-        first = _KINDS[self.kind][1] + 1
-        for own in self.visit.reports:
-            if own.study_uid == study_uid and first <= own.series_number < first + _NUMBERS_A_KIND:
-                version = (own.series_number - first) // len(_PARTS) + 1
-                yield {"version": version, "series": own.series_uid, "instance": own.instance_uid}
 
     @property
     def _is_lung(self) -> bool:
         return isinstance(self.result, LungResult)
+
+    @property
+    def _is_compared(self) -> bool:
+        return self._is_lung and bool(self.result.earlier)
 
     def _objects(self, source: Dataset, version: int, before: Filed) -> dict[str, Dataset]:
         title, first = _KINDS[self.kind]
@@ -83,13 +85,17 @@ class ExamResults:
             }
             for number, part in enumerate(_PARTS, 1)
         }
-        said = self._paragraphs(f"It replaces version {version - 1} of this result." * ("instance" in before))
+        knows_less = before.get("is_compared", False) and not self._is_compared
+        supersedes = "instance" in before and not knows_less
+        said = self._paragraphs((_REPLACES * supersedes + _BESIDE * knows_less).format(version - 1))
         outlines = nodules.outlines_of(self.result, self.findings, **series["outlines"]) if self._is_lung else None
         if self._is_lung and not outlines and any(entry.found.nodule for entry in self.result.entries):
             said.append("It has no outlines, since the scan's headers give them no place to lie.")
         evidence = [source, *(own for own in self._images.values() if own is not source), *filter(None, [outlines])]
         report = content.document(hd.sr.ComprehensiveSR, evidence, self._report(outlines, said), **series["report"])
-        if "instance" in before:
+        if self._is_compared:
+            report.CompletionFlagDescription = COMPARED
+        if supersedes:
             report.PredecessorDocumentsSequence = [_predecessor(source.StudyInstanceUID, before)]
         sheet = summary_sheet(title, self.exam["decision"], said, self._tiles())
         summary = secondary_capture(source, sheet, **series["summary"])
@@ -131,6 +137,19 @@ class ExamResults:
         name = hd.sr.CodedConcept("C0034375", "UMLS", "Qualitative Evaluations")
         report[0].ContentSequence.append(content.container(name, [*(own[0] for own in decided), summary]))
         return report
+
+
+def filed_as(kind: str, reports: Iterable[OwnReport]) -> Iterator[tuple[str, Filed]]:
+    """Those of this kind of exam, each with its study's UID."""
+    for own in reports:
+        if 0 <= (place := own.series_number - _KINDS[kind][1] - 1) < _NUMBERS_A_KIND:
+            uids = {"series": own.series_uid, "instance": own.instance_uid}
+            yield own.study_uid, uids | {"version": place // len(_PARTS) + 1, "is_compared": own.is_compared}
+
+
+def latest(results: Iterable[tuple[str, Filed]]) -> dict[str, Filed]:
+    """Each study's highest version, and of equal ones the last."""
+    return dict(sorted(results, key=lambda own: own[1]["version"]))
 
 
 def _predecessor(study_uid: str, before: Filed) -> Dataset:
