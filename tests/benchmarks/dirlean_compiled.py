@@ -1,5 +1,6 @@
 """Milliseconds a sample to train the paper's DIRLEAN under torch.compile, and in bfloat16. It needs a C++ compiler."""
 
+import os
 from functools import partial
 
 import torch
@@ -18,5 +19,6 @@ def measure():
     return [*(f"{1000 * own / BATCH:.1f}" for own in (*fastest(steps, 4), halved)), f"{compiling:.0f} s"]
 
 
-def run(_folder):
+def run(folder):
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(folder)  # so that it compiles from nothing
     table(["As it is", "Compiled", "In bfloat16", "Compiling takes"], [in_new_process(measure)])
