@@ -1,4 +1,4 @@
-"""Milliseconds for one input of each shipped classifier, with its mirror views."""
+"""Milliseconds for one input of each shipped network, with a classifier's mirror views."""
 
 import torch
 
@@ -7,15 +7,22 @@ from tests.benchmarks.measuring import fastest, table
 from tests.benchmarks.throughput import in_onnxruntime
 
 NAMES = (*api.NODULE_BUNDLES, "outliner", "judge", "retinopathy", "breast_judge", "mammogram")
+PART_OF_A_CHEST = (2, 64, 128, 128)
 RUNS = 20  # in a row, since each library's idle threads spin for a while and slow the other's first
 
 
-def row(name):
-    model = api.load(name, device="cpu")
-    image = torch.rand(1, *model.input_shape())
-    jobs = [lambda: [model.infer(image) for _ in range(RUNS)], in_onnxruntime(model.network, image.shape[1:], RUNS)]
-    return name, "x".join(map(str, image.shape[1:])), *(f"{1000 * own / RUNS:.1f}" for own in fastest(jobs, 3))
+def row(name, network, shape):
+    image = torch.rand(1, *shape)
+    jobs = [torch.no_grad()(lambda: [network(image) for _ in range(RUNS)]), in_onnxruntime(network, shape, RUNS)]
+    return name, "x".join(map(str, shape)), *(f"{1000 * own / RUNS:.1f}" for own in fastest(jobs, 3))
+
+
+def rows():
+    for name in NAMES:
+        model = api.load(name, device="cpu")
+        yield row(name, model.network, model.input_shape())
+    yield row("detector", api.load_detector(device="cpu").network, PART_OF_A_CHEST)
 
 
 def run(_folder):
-    table(["Bundle", "Input", "PyTorch", "onnxruntime"], map(row, NAMES))
+    table(["Bundle", "Input", "PyTorch", "onnxruntime"], rows())
