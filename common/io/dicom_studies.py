@@ -6,7 +6,7 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from pathlib import Path
 from typing import Any
@@ -105,6 +105,7 @@ class Contents:
 def sort_export(*paths: Path) -> Contents:
     """Sort folders at any depth, zip archives or files. No damaged file stops it."""
     studies: dict[tuple[str, ...], Study] = {}
+    reports: dict[tuple[str, ...], list[OwnReport]] = defaultdict(list)
     contents, parsed = Contents([], [], [], defaultdict(list)), dict[tuple[Any, ...], Any]()
     files = (own for path in paths for own in _files(path, contents))
     with quiet_pydicom():
@@ -113,7 +114,10 @@ def sort_export(*paths: Path) -> Contents:
                 if is_dicom(file):
                     header = read_some(file, _TAGS)
                     reuse_parsed(header, parsed)
-                    _file_under(studies, header, file, archive)
+                    if not is_own_result(header):
+                        _file_under(studies, header, file, archive)
+                    elif report := own_report(header):
+                        reports[_key_of(header, file, archive)].append(report)
                 elif file.name.lower().endswith(_ARCHIVES + VOLUME_SUFFIXES * bool(archive)):
                     contents.damaged[Path(str(file))].append(f"{file}: may hold exams, but is packed. Unpack it.")
                 elif file.name.lower().endswith((".dcm", ".dicom")):
@@ -127,7 +131,7 @@ def sort_export(*paths: Path) -> Contents:
                 contents.damaged[archive or Path(str(file.parent))].append(reason)
             if len(parsed) > 10_000:
                 parsed.clear()
-    contents.studies = [study for study in studies.values() if study.series]
+    contents.studies = [replace(study, reports=reports[key]) for key, study in studies.items()]
     return contents
 
 
@@ -151,25 +155,25 @@ def _files(path: Path, contents: Contents) -> Iterator[tuple[File, Path | None]]
                 contents.damaged[file].append(str(error) if isinstance(error, InputError) else unreadable)
 
 
-def _file_under(studies: dict[tuple[str, ...], Study], header: Dataset, file: File, archive: Path | None) -> None:
-    report = own_report(header) if (is_ours := is_own_result(header)) else None
-    if sop_class(header) == MediaStorageDirectoryStorage or (is_ours and not report):
-        return
-    patient, issuer, uid, day, series_uid = (
-        text_of(header, keyword)
-        for keyword in ("PatientID", "IssuerOfPatientID", "StudyInstanceUID", "StudyDate", "SeriesInstanceUID")
+def _key_of(header: Dataset, file: File, archive: Path | None) -> tuple[str, ...]:
+    """Some anonymisers give all studies one UID, or none. The date then still tells a patient's visits apart."""
+    patient, issuer, uid, day = (
+        text_of(header, keyword) for keyword in ("PatientID", "IssuerOfPatientID", "StudyInstanceUID", "StudyDate")
     )
+    return patient, issuer, uid or str(archive or file.parent), day
+
+
+def _file_under(studies: dict[tuple[str, ...], Study], header: Dataset, file: File, archive: Path | None) -> None:
+    if sop_class(header) == MediaStorageDirectoryStorage:
+        return
+    uid, series_uid = (text_of(header, keyword) for keyword in ("StudyInstanceUID", "SeriesInstanceUID"))
     if not (uid or series_uid):
         raise InputError(f"{file}: names no study or series; the file may be truncated. Export it again.")
-    # Some anonymisers give all studies one UID, or none. The date then still tells a patient's visits apart.
-    if (key := (patient, issuer, uid or str(archive or file.parent), day)) not in studies or not studies[key].series:
-        reports = studies[key].reports if key in studies else []  # only an image says who the person is
+    if (key := _key_of(header, file, archive)) not in studies:
+        patient, issuer, _, day = key
         told = (text_of(header, keyword) for keyword in ("PatientBirthDate", "PatientSex"))
         person = tuple(short_hash(text) if text not in ("", "O") else "" for text in told)
-        studies[key] = Study(patient, issuer, uid, date_of(day), person, reports=reports)
-    if report:
-        studies[key].reports.append(report)
-        return
+        studies[key] = Study(patient, issuer, uid, date_of(day), person)
     own, is_picture = studies[key].series, is_summary_page(header)
     if (series := own.get((series_uid, is_picture, archive))) is None:
         series = own[series_uid, is_picture, archive] = ListedSeries(series_uid, _slim(header), is_picture, archive)

@@ -40,7 +40,7 @@ class BreastReader(PictureReader):
         self,
         output: OutputFolder,
         exam: Mapping[str, Any],
-        findings: Sequence[Mapping[str, Any]],
+        findings: Rows,
         result: BreastResult | None,
         notes: Sequence[str],
     ) -> dict[str, str]:

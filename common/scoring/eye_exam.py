@@ -37,7 +37,7 @@ class EyeReader(PictureReader):
         self,
         output: OutputFolder,
         exam: Mapping[str, Any],
-        findings: Sequence[Mapping[str, Any]],
+        findings: Rows,
         result: EyeResult | None,
         notes: Sequence[str],
     ) -> dict[str, str]:

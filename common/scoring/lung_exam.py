@@ -94,7 +94,7 @@ class LungReader:
         self,
         output: OutputFolder,
         exam: Mapping[str, Any],
-        findings: Sequence[Mapping[str, Any]],
+        findings: Rows,
         result: LungResult | None,
         notes: Sequence[str],
     ) -> dict[str, str]:

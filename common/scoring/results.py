@@ -11,7 +11,6 @@ import numpy as np
 
 from common import __version__
 from common.data.listed_pictures import check_sides
-from common.data.manifest import by_scan
 from common.errors import InputError, refuse_all
 from common.exams import FINDING_OF, Finding
 from common.exams.drawing import jpeg_uri
@@ -97,28 +96,32 @@ class Results(Outcomes):
         """Take the folder, and return this process's share of the cases that are still to score, in their groups."""
         if self.team.size > 1:
             self.team.agree(short_hash([own.image for own in self.cases], [own.hashes for own in self.models]))
-        pending, groups = self.team.lead(lambda: (set(self._pending()), groups_of(self.cases, batch_size)))
-        return self.team.share(filter(None, ([index for index in group if index in pending] for group in groups)))
+        return self.team.share(self.team.lead(lambda: self._pending(batch_size)))
 
-    def _pending(self) -> list[int]:
+    def _pending(self, batch_size: int) -> list[list[int]]:
         self.output.claim()
         self._check_folder()
         self._journal.start(keep=self.resume)
         finished: dict[str, Any] = {
             entry["key"]: entry | {"picture": ""} for entry in self._journal if entry.get("complete")
         }
-        pending = []
-        for index in by_scan(self.cases):
-            entry = finished.get(self._key(index)) if finished and not self.cases[index].problem else None
-            if entry and all((self.folder / name).is_file() for name in entry["files"].values()):
-                self.probabilities[index], self.files[index] = np.array(entry["probabilities"]), entry["files"]
-                self.described[index] = entry["cells"]
-                self._leaks.check_pixels(index, entry["pixels"])
-            elif not self.cases[index].skipped:
-                pending.append(index)
+        pending = [
+            [index for index in group if not self._restore(index, finished)]
+            for group in groups_of(self.cases, batch_size)
+        ]
         if self.resume:
             logger.info("Resuming: %d of %d cases are done.", len(self.probabilities), len(self.cases))
-        return pending
+        return [group for group in pending if group]
+
+    def _restore(self, index: int, finished: dict[str, Any]) -> bool:
+        """Take a case's outcome from an earlier job's entries, if it is among them and its files are still there."""
+        entry = finished.get(self._key(index)) if finished and not self.cases[index].problem else None
+        if not (entry and all((self.folder / name).is_file() for name in entry["files"].values())):
+            return False
+        self.probabilities[index], self.files[index] = np.array(entry["probabilities"]), entry["files"]
+        self.described[index] = entry["cells"]
+        self._leaks.check_pixels(index, entry["pixels"])
+        return True
 
     def _key(self, index: int) -> str:
         """Hash all that decides a case's outcome."""

@@ -36,7 +36,7 @@ class Viewer:
         pytest.fail(f"OHIF does not open {series} of {patient}.")
 
     def repaint(self):
-        """Drag the window a pixel and back. OHIF often paints a report's image before it has its marks, and no more."""
+        """Drag the window to and fro. OHIF often paints a report's image before it has its marks, and no more."""
         self.page.mouse.move(350, 600)
         self.page.mouse.down()
         for x in (360, 350):

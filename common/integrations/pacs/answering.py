@@ -83,8 +83,8 @@ class Answerer:
         recorder, (visit, studies) = self.recorders[study.kind], self._visit_of(study)
         members = {own.key: own for own in (*studies, *self.spool.studies("exam = ? AND exam != ''", study.exam))}
         past, is_partial = self._past(study), not all(map(self.spool.is_whole, members.values()))
-        images = sorted(content for own in members.values() for content in self.spool.contents(own))
-        if short_hash(images) == last.get("images") and (is_partial or not self._has_other_past(last, past)):
+        images = short_hash(sorted(content for own in members.values() for content in self.spool.contents(own)))
+        if images == last.get("images") and (is_partial or not self._has_other_past(last, past)):
             return {}
         is_partial |= bool(last.get("compared")) and not past and not self._has_other_past(last, past)
         visit = replace(visit, name=f"E{studies[0].key[:10]}")
@@ -96,7 +96,7 @@ class Answerer:
             versions = {uid: {"version": own["version"]} for uid, own in replaced["filed"].items()}
             before, replaced = [], {"filed": versions}
         record = recorder.record(visit, past, replaced, CRASHED * (study.crashes >= MOST_TRIES))
-        record |= {"images": short_hash(images), "compared": {own["images"]: own["name"] for _, own in past}}
+        record |= {"images": images, "compared": {own["images"]: own["name"] for _, own in past}}
         self._keep(record, studies, [own["name"] for own in before])
         return record
 

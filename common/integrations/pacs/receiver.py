@@ -125,10 +125,12 @@ class Receiver:
         if (size := file.stat().st_size) > 1e6 * self.settings.max_object_mb:
             return OUT_OF_RESOURCES, f"The object is larger than {self.settings.max_object_mb:g} MB"
         header = read_header(file, _TAGS)
-        if is_own_result(header) and (report := own_reports.own_report(header)):
-            self.spool.note(report)
+        if is_own_result(header):
+            if report := own_reports.own_report(header):
+                self.spool.note(report)
+            return SUCCESS, ""
         is_private_data = uid.UID(sop_class(header)).is_private and not has_pixels(header)
-        if is_own_result(header) or is_document(header) or is_private_data:
+        if is_document(header) or is_private_data:
             return SUCCESS, ""
         if not (has_pixels(header) and all(text_of(header, keyword) for keyword in _UIDS)):
             return MISMATCH, "It lacks pixels, or a study, series or instance UID"

@@ -4,6 +4,7 @@ import torch
 from monai.networks.nets.resnet import ResNetBottleneck
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils import fuse_conv_bn_weights
 
 
 class Bottleneck(ResNetBottleneck):
@@ -34,8 +35,9 @@ class Bottleneck(ResNetBottleneck):
 def _normed(x: Tensor, conv: nn.Conv2d, norm: nn.BatchNorm2d) -> Tensor:
     """norm(conv(x)) as a matrix product. It scales whichever has fewer values: the weights, or the output."""
     rows = x[:, :, :: conv.stride[0], :: conv.stride[1]].permute(0, 2, 3, 1).contiguous()
-    weight = conv.weight.flatten(1)
     if norm.running_mean is None or norm.running_var is None or norm.training or x[0, 0].numel() < x.shape[1]:
-        return norm(F.linear(rows, weight).permute(0, 3, 1, 2))
-    scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-    return F.linear(rows, weight * scale[:, None], norm.bias - scale * norm.running_mean).permute(0, 3, 1, 2)
+        return norm(F.linear(rows, conv.weight.flatten(1)).permute(0, 3, 1, 2))
+    weight, bias = fuse_conv_bn_weights(
+        conv.weight, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
+    )
+    return F.linear(rows, weight.flatten(1), bias).permute(0, 3, 1, 2)

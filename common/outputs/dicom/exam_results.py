@@ -16,6 +16,7 @@ from common.exams.lung.result import LungResult
 from common.exams.picture_finding import IMAGING_PROCEDURE
 from common.io.dicom_kinds import MARK
 from common.io.own_reports import COMPARED, OwnReport
+from common.io.table import Rows
 from common.outputs.dicom import content, nodules, sides
 from common.outputs.dicom.identity import encoded, sound_headers
 from common.outputs.dicom.sources import images_of
@@ -43,7 +44,7 @@ class ExamResults:
     kind: str
     visit: Visit
     exam: Mapping[str, Any]
-    findings: Sequence[Mapping[str, Any]]
+    findings: Rows
     result: Any
     models: Sequence[ModelInfo]
 

@@ -1,6 +1,6 @@
 """What the DICOM results of an eye or a mammography exam say and show of each side."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import cv2
@@ -15,6 +15,7 @@ from common.exams.breast.views import view_name
 from common.exams.drawing import from_jpeg_uri
 from common.exams.eye.result import EyeResult
 from common.exams.sides import SIDES, Shot, SideCall
+from common.io.table import Rows
 from common.outputs.breast_exam import hanging
 from common.outputs.dicom import content
 from common.outputs.dicom.summary import DECISIONS, Tile
@@ -34,9 +35,7 @@ def finding(decided: str) -> Any:
     return content.own(words.replace(" ", "_"), words)
 
 
-def groups_of(
-    result: Result, rows: Sequence[Mapping[str, Any]], images: Mapping[str, Dataset], patient: str, algorithm: Any
-) -> Iterator[Any]:
+def groups_of(result: Result, rows: Rows, images: Mapping[str, Dataset], patient: str, algorithm: Any) -> Iterator[Any]:
     """A measurement group for each side, on its highest image, and one for each mark. A viewer opens on the first."""
     organ, calls = ("eye", result.eyes) if isinstance(result, EyeResult) else ("breast", result.breasts)
     for call, row in sorted(zip(calls, rows, strict=True), key=lambda own: own[0].decision != "refer"):
