@@ -143,7 +143,12 @@ def _from_manifest(cases: list[Case]) -> list[Visit]:
             is_placed = visit.patient and (visit.date or visit.study_uid) and not visit.problem
             key = (visit.patient, visit.date, visit.study_uid) if is_placed else object()
             if earlier := visits.get(key):
-                visit = replace(earlier, series=[*earlier.series, *visit.series], files=[*earlier.files, *visit.files])
+                visit = replace(
+                    earlier,
+                    series=[*earlier.series, *visit.series],
+                    files=[*earlier.files, *visit.files],
+                    reports=[*earlier.reports, *visit.reports],
+                )
             visits[key] = visit
     return list(visits.values())
 

@@ -20,7 +20,7 @@ from common.errors import InputError
 from common.io import dicom_routing, own_reports
 from common.io.dicom_export import members_of, reuse_parsed
 from common.io.dicom_file import File, is_dicom, quiet_pydicom, read_some, sop_class, text_of
-from common.io.dicom_kinds import is_own_result, is_summary_page
+from common.io.dicom_kinds import is_own_result, is_paperwork, is_summary_page
 from common.io.files import folders_under, short_hash
 from common.io.output_folder import is_exam_folder
 from common.io.own_reports import OwnReport, own_report
@@ -175,8 +175,10 @@ def _file_under(studies: dict[tuple[str, ...], Study], header: Dataset, file: Fi
         person = tuple(short_hash(text) if text not in ("", "O") else "" for text in told)
         studies[key] = Study(patient, issuer, uid, date_of(day), person)
     own, is_picture = studies[key].series, is_summary_page(header)
-    if (series := own.get((series_uid, is_picture, archive))) is None:
-        series = own[series_uid, is_picture, archive] = ListedSeries(series_uid, _slim(header), is_picture, archive)
+    # A series is judged by its first header, so a form must not stand for the photographs that share its UID.
+    part = series_uid, is_picture, is_picture and is_paperwork(header), archive
+    if (series := own.get(part)) is None:
+        series = own[part] = ListedSeries(series_uid, _slim(header), is_picture, archive)
     folder, name = ("", file.at) if isinstance(file, zipfile.Path) else (str(file.parent), file.name)
     series.names[folder].append(name)
     series.images += len(header.get("PerFrameFunctionalGroupsSequence") or [None])

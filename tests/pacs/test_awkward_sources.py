@@ -9,7 +9,7 @@ from common import api
 from common.demo.chest import Ball, whole_chest
 from common.demo.phantom import Phantom, dicom_slices, write_slices
 from tests.pacs import rig
-from tests.samples import item, retina, saved_picture
+from tests.samples import dicom_image, diseased_retina, item, retina, saved_picture
 
 pytestmark = pytest.mark.pacs
 
@@ -99,3 +99,15 @@ def test_a_scanned_form_is_not_read_as_a_view(tmp_path, told):
     rig.breasts(tmp_path / "in", "patient", ("RCC", "RMLO"))
     rig.knee(tmp_path / "in/form", "patient", 300, Modality="OT", SOPClassUID=uid.SecondaryCaptureImageStorage, **told)
     assert api.read("breast", tmp_path / "in", tmp_path / "out").exams[0]["images"] == 2
+
+
+def test_a_form_does_not_take_the_photographs_of_its_series_with_it(tmp_path):
+    tags = rig.identity("patient") | {"SOPClassUID": uid.SecondaryCaptureImageStorage}
+    shared = tags | {"SeriesInstanceUID": uid.generate_uid()}
+    form = dicom_image(np.full((300, 300, 3), 240, np.uint8), "OT", "RGB", 8, ConversionType="SD", **shared)
+    eyes = [
+        dicom_image(diseased_retina(400), "OT", "RGB", 8, **shared),
+        dicom_image(retina(400), "OT", "RGB", 8, **tags),
+    ]
+    (exam,) = api.read("eye", write_slices([form, *eyes], tmp_path / "in"), tmp_path / "out").exams
+    assert (exam["decision"], exam["photographs"]) == ("refer", 2)
